@@ -1,0 +1,31 @@
+package policy
+
+import (
+	"slices"
+
+	"github.com/writ-sandbox/writ/internal/authority/capability"
+)
+
+// Builtin returns the policy "default" (all files and root, no egress) or
+// "open" (the same, and the public internet).
+func Builtin(name string) (Policy, bool) {
+	held := []capability.Capability{
+		{Type: capability.FS, Mount: "/", Mode: capability.Write},
+		{Type: capability.Root},
+	}
+	switch name {
+	case "default":
+	case "open":
+		anyPort := capability.Ports{capability.AnyPort}
+		held = append(held,
+			capability.Capability{
+				Type: capability.HTTP, Host: "*", Ports: anyPort,
+				Methods: []string{capability.AnyMethod}, Paths: []string{"/**"},
+			},
+			capability.Capability{Type: capability.TCP, Host: "*", Ports: anyPort},
+		)
+	default:
+		return Policy{}, false
+	}
+	return Policy{Version: currentVersion, Scope: held, Standing: slices.Clone(held), Budget: Budget{}.withDefaults()}, true
+}
