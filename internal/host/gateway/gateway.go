@@ -1,0 +1,186 @@
+// Package gateway is a sandbox's only way out. It finds the step that owns each
+// connection, checks each request against that step's authority, records the
+// decision, and only then reaches the upstream, with the credential that the
+// guest never sees.
+package gateway
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/netip"
+	"sync"
+
+	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/certs"
+	"github.com/writ-sandbox/writ/internal/host/gateway/link"
+	"github.com/writ-sandbox/writ/internal/host/gateway/resolver"
+)
+
+// MTU is that of the guest's link.
+const MTU = link.MTU
+
+// The link that every guest gets. GatewayAddress is its default route and its DNS server.
+var (
+	GuestAddress   = link.GuestAddress
+	GatewayAddress = link.GatewayAddress
+	GuestMAC       = link.GuestMAC
+	GatewayMAC     = link.GatewayMAC
+)
+
+// An Owner is the process behind a connection.
+type Owner struct {
+	Step    string // "" is standing
+	Command string
+}
+
+// Config connects a gateway to its host. Its functions are called concurrently,
+// and must not call End or Close, which wait for them.
+type Config struct {
+	// Issuer signs the certificates that the guest sees.
+	Issuer certs.Issuer
+	// Owner asks the guest who owns a TCP connection, before its SYN is answered.
+	// After an error the connection holds nothing.
+	Owner func(ctx context.Context, source, destination netip.AddrPort) (Owner, error)
+	// Record journals a use or a denial. An error refuses the action.
+	Record func(Record) error
+
+	// Resolve and Dial reach upstreams; by default they are the system's.
+	// Dial is given only addresses that have passed the address check.
+	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
+	Dial    func(ctx context.Context, address netip.AddrPort) (net.Conn, error)
+}
+
+// A Gateway serves one sandbox. Its methods may be called concurrently.
+type Gateway struct {
+	config   Config
+	resolver *resolver.Resolver
+	leaves   *leafCache
+	server   *server
+	// nobody holds no authority, and owns all that no open step does.
+	nobody *step
+
+	connections, handshakes, requests, upstreamConnections quota
+
+	close func() error
+
+	mu     sync.Mutex
+	closed bool
+	link   *link.Link
+	steps  map[string]*step
+}
+
+// New returns a gateway with no link and no open step, not even standing.
+func New(config Config) (*Gateway, error) {
+	if config.Owner == nil || config.Record == nil {
+		return nil, errors.New("a gateway needs both Owner and Record")
+	}
+	if config.Resolve == nil {
+		config.Resolve = systemResolve
+	}
+	if config.Dial == nil {
+		config.Dial = systemDial
+	}
+	g := &Gateway{
+		config:              config,
+		leaves:              newLeafCache(config.Issuer),
+		connections:         make(quota, MaxConnections),
+		handshakes:          make(quota, MaxPendingHandshakes),
+		requests:            make(quota, MaxRequests),
+		upstreamConnections: make(quota, MaxUpstreamConnections),
+		steps:               map[string]*step{},
+	}
+	if _, err := g.leaves.get(GatewayAddress.String()); err != nil {
+		return nil, fmt.Errorf("the gateway's issuer cannot sign: %w", err)
+	}
+	g.resolver = resolver.New(g.recordRefusedQuery)
+	g.nobody = newStep(g)
+	g.server = startServer()
+	g.close = sync.OnceValue(g.shutDown)
+	return g, nil
+}
+
+// Attach serves the guest at the other end of an AF_PACKET socket that has
+// PACKET_VNET_HDR set. It uses a duplicate, so the caller should close its own.
+func (g *Gateway) Attach(packetSocketFD int) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed || g.link != nil {
+		return errors.New("the gateway is closed or already attached")
+	}
+	var err error
+	g.link, err = link.Attach(packetSocketFD, link.Handlers{
+		TCP: g.accept,
+		// The surplus leaves room to refuse attempts aloud, rather than drop them.
+		MaxAttempts: 2 * MaxPendingHandshakes,
+		DNS:         g.resolver.Answer,
+		RefusedUDP:  g.recordRefusedDatagram,
+	})
+	return err
+}
+
+// Open gives a step its authority, and its upstreams by canonical host. For a
+// step that is already open it replaces both, and keeps its connections.
+func (g *Gateway) Open(step string, authority capability.Authority, upstreams map[string]Upstream) {
+	granted := &grant{authority: authority, upstreams: make(map[string]upstream, len(upstreams))}
+	for host, u := range upstreams {
+		granted.upstreams[host] = parseUpstream(host, u)
+	}
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.closed {
+		return
+	}
+	if open := g.steps[step]; open != nil && open.renew(granted) {
+		return
+	}
+	opened := newStep(g)
+	opened.renew(granted)
+	g.steps[step] = opened
+}
+
+// End cuts every connection of a step, on both sides, and drops its credentials.
+// When it returns they are gone, and no Record for the step is running or can begin.
+func (g *Gateway) End(step string) {
+	g.mu.Lock()
+	ending := g.steps[step]
+	g.mu.Unlock()
+	if ending == nil {
+		return
+	}
+	// It stays listed meanwhile, so that a concurrent End waits too.
+	ending.cut()
+	ending.wait()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.steps[step] == ending {
+		delete(g.steps, step)
+	}
+}
+
+// Close ends every step and stops the link.
+func (g *Gateway) Close() error { return g.close() }
+
+func (g *Gateway) shutDown() error {
+	g.mu.Lock()
+	g.closed = true
+	steps := []*step{g.nobody}
+	for _, s := range g.steps {
+		steps = append(steps, s)
+	}
+	attached := g.link
+	g.mu.Unlock()
+
+	for _, s := range steps {
+		s.cut()
+	}
+	for _, s := range steps {
+		s.wait()
+	}
+	err := g.server.stop()
+	if attached != nil {
+		err = errors.Join(err, attached.Close())
+	}
+	return err
+}
