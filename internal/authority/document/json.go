@@ -18,16 +18,18 @@ func (n *Node) parseJSON(text string) {
 type jsonReader struct {
 	text    string
 	decoder *json.Decoder
-	line    int // of the last token read
+	line    int   // of the last token read
+	counted int64 // where that token ends
 }
 
 func (r *jsonReader) next(within *Node) json.Token {
-	start := r.decoder.InputOffset()
 	token, err := r.decoder.Token()
 	if err != nil {
 		within.failAt(r.line, err.Error())
 	}
-	r.line += strings.Count(r.text[start:r.decoder.InputOffset()], "\n")
+	end := r.decoder.InputOffset()
+	r.line += strings.Count(r.text[r.counted:end], "\n")
+	r.counted = end
 	return token
 }
 

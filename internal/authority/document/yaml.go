@@ -3,109 +3,113 @@ package document
 import (
 	"errors"
 	"io"
+	"regexp"
+	"sort"
 	"strconv"
 	"strings"
 
-	"github.com/goccy/go-yaml"
-	"github.com/goccy/go-yaml/ast"
-	"github.com/goccy/go-yaml/parser"
-	"github.com/goccy/go-yaml/scanner"
-	"github.com/goccy/go-yaml/token"
+	"go.yaml.in/yaml/v3"
+)
+
+const (
+	noAliases = `YAML aliases are not supported; if this is a wildcard, quote it, as in "*.example.com"`
+	noTags    = "YAML tags are not supported; quote a value that starts with !"
 )
 
 func (n *Node) parseYAML(text string) {
-	// The input may be hostile, and a fault in the library must not end the process.
-	defer func() {
-		if recover() != nil {
-			n.Failf("not valid YAML or JSON")
-		}
-	}()
-	tokens := n.scanYAML(text)
-	if n.failed() {
-		return
-	}
-	// Duplicates are left for addChild, which names the field.
-	file, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
-	if err != nil {
-		n.failSyntax(err)
-		return
-	}
-	for _, document := range file.Docs {
-		if document.Body != nil && document.Body.Type() != ast.DirectiveType {
-			n.line = lineOf(document.Body)
-			n.fillYAML(document.Body)
-		}
+	documents, err := yamlDocuments(text)
+	switch {
+	case err != nil:
+		n.failSyntax(text, err)
+	case len(documents) > 1:
+		n.failAt(documents[1].Line, "a second YAML document: keep to one")
+	case len(documents) == 1:
+		root := documents[0].Content[0]
+		n.line = root.Line
+		n.fillYAML(root)
 	}
 }
 
-// scanYAML stops at the first token that the parser should not be given.
-func (n *Node) scanYAML(text string) token.Tokens {
-	var (
-		source scanner.Scanner
-		shape  yamlShape
-		tokens token.Tokens
-	)
-	source.Init(text)
-	for {
-		batch, err := source.Scan()
-		for _, next := range batch {
-			if next.Type == token.CommentType {
-				continue
-			}
-			if fault := shape.add(next); fault != "" {
-				n.failAt(next.Position.Line, fault)
-				return nil
-			}
-			tokens.Add(next)
+// yamlDocuments returns up to two documents, skipping empty ones.
+func yamlDocuments(text string) ([]*yaml.Node, error) {
+	decoder := yaml.NewDecoder(strings.NewReader(text))
+	var documents []*yaml.Node
+	for len(documents) < 2 {
+		document := new(yaml.Node)
+		if err := decoder.Decode(document); errors.Is(err, io.EOF) {
+			break
+		} else if err != nil {
+			return nil, err
 		}
-		if errors.Is(err, io.EOF) {
-			return tokens
+		if len(document.Content) > 0 && !isNull(document.Content[0]) {
+			documents = append(documents, document)
 		}
 	}
+	return documents, nil
 }
 
-func (n *Node) failSyntax(err error) {
-	var located yaml.Error
-	if errors.As(err, &located) && located.GetToken() != nil {
-		n.failAt(located.GetToken().Position.Line, syntaxFault(located.GetMessage()))
-		return
-	}
-	n.Failf("%s", syntaxFault(err.Error()))
+func isNull(value *yaml.Node) bool {
+	return value.Kind == yaml.ScalarNode && value.Style == 0 && value.ShortTag() == "!!null"
 }
 
-// syntaxFault escapes and shortens a message that may quote the document.
-func syntaxFault(message string) string {
-	quoted := strconv.Quote(message[:min(len(message), 200)])
-	return "not valid YAML or JSON: " + strings.ReplaceAll(quoted[1:len(quoted)-1], `\"`, `"`)
-}
-
-func (n *Node) fillYAML(value ast.Node) {
-	if n.failed() {
-		return
-	}
-	switch value := value.(type) {
-	case *ast.NullNode:
-	case *ast.SequenceNode:
+func (n *Node) fillYAML(value *yaml.Node) {
+	switch {
+	case n.failed() || isNull(value):
+	case value.Style&yaml.TaggedStyle != 0:
+		n.Failf(noTags)
+	case value.Kind == yaml.ScalarNode:
+		n.kind, n.text = scalar, value.Value
+	case value.Kind == yaml.SequenceNode:
 		n.kind = list
-		for _, item := range value.Values {
-			n.addChild("", lineOf(item)).fillYAML(item)
+		for i := 0; i < len(value.Content) && !n.failed(); i++ {
+			n.addChild("", value.Content[i].Line).fillYAML(value.Content[i])
 		}
-	case *ast.MappingNode:
+	case value.Kind == yaml.MappingNode:
 		n.kind = mapping
-		for _, pair := range value.Values {
-			if _, plain := pair.Key.(ast.ScalarNode); !plain {
-				n.failAt(lineOf(pair), "a key must be a single value")
-				return
+		for i := 0; i+1 < len(value.Content) && !n.failed(); i += 2 {
+			key := value.Content[i]
+			if key.Kind != yaml.ScalarNode {
+				n.failAt(key.Line, "a key must be a single value")
 			}
-			n.addChild(pair.Key.GetToken().Value, lineOf(pair.Key)).fillYAML(pair.Value)
+			n.addChild(key.Value, key.Line).fillYAML(value.Content[i+1])
 		}
-	case *ast.LiteralNode:
-		n.kind, n.text = scalar, value.Value.Value
-	case ast.ScalarNode:
-		n.kind, n.text = scalar, value.GetToken().Value
 	default:
-		n.Failf("not a value, a list or a mapping")
+		n.Failf(noAliases)
 	}
 }
 
-func lineOf(value ast.Node) int { return value.GetToken().Position.Line }
+// The library reports a syntax error only as text.
+var syntaxError = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+
+func (n *Node) failSyntax(text string, err error) {
+	parts := syntaxError.FindStringSubmatch(err.Error())
+	line, _ := strconv.Atoi(parts[1])
+	if len(text) <= maxSearchedBytes {
+		line = firstLineWith(err, text)
+	}
+	problem := parts[2]
+	switch {
+	case strings.Contains(problem, "exceeded max depth"):
+		problem = tooDeep
+	case strings.Contains(problem, "alphabetic or numeric character"), strings.Contains(problem, "unknown anchor"):
+		problem = noAliases
+	case strings.Contains(problem, "cannot start any token"):
+		problem = "not valid YAML or JSON: a tab as indentation, or an unquoted value that starts with @, ` or %"
+	default:
+		problem = "not valid YAML or JSON: " + problem
+	}
+	n.failAt(max(line, 1), problem)
+}
+
+// maxSearchedBytes bounds the cost of firstLineWith, which parses repeatedly.
+const maxSearchedBytes = 64 << 10
+
+// firstLineWith finds how many lines it takes to cause the error. The library's
+// own line is that of the enclosing block, and some errors have none.
+func firstLineWith(fault error, text string) int {
+	lines := strings.SplitAfter(strings.TrimSuffix(text, "\n"), "\n")
+	return 1 + sort.Search(len(lines)-1, func(last int) bool {
+		_, err := yamlDocuments(strings.Join(lines[:last+1], ""))
+		return err != nil && err.Error() == fault.Error()
+	})
+}
