@@ -96,8 +96,9 @@ func narrowestPattern(p Path, hasQuery bool) string {
 	}
 	for n := min(len(whole.segments), maxPatternSegments); n > 0; n-- {
 		prefix := reading{segments: append(slices.Clone(whole.segments[:n]), anySegments)}
-		if prefix.fitsPattern() {
-			return prefix.patternText()
+		// It may be too long, or have an encoded slash right before the /**.
+		if text, err := canonicalPattern(prefix.patternText()); err == nil {
+			return text
 		}
 	}
 	return anyPath

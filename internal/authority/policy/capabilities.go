@@ -3,6 +3,7 @@ package policy
 import (
 	"errors"
 	"slices"
+	"strings"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/document"
@@ -36,7 +37,7 @@ func decodeCapability(n *document.Node) capability.Capability {
 	if preset := n.Get("preset"); preset.Given() {
 		preset.Unsupported()
 	}
-	kind := capability.Type(n.Get("type").Required().Text())
+	kind := capability.Type(strings.ToLower(n.Get("type").Required().Text()))
 	if slices.Contains(plannedTypes, kind) {
 		n.Get("type").Failf("%s is not supported in this version of Writ", kind)
 	}
@@ -52,7 +53,7 @@ func decodeCapability(n *document.Node) capability.Capability {
 		Paths:   decodeList(n.Get("paths"), capability.MaxPaths, (*document.Node).Text),
 		Ports:   decodeList(n.Get("ports"), capability.MaxPorts, decodePort),
 		Mount:   n.Get("mount").Name(),
-		Mode:    capability.Mode(n.Get("mode").Name()),
+		Mode:    capability.Mode(strings.ToLower(n.Get("mode").Name())),
 	}
 }
 
@@ -69,7 +70,8 @@ func decodeList[T any](n *document.Node, limit int, decode func(*document.Node) 
 }
 
 func decodePort(n *document.Node) int {
-	port, err := capability.ParsePort(n.Text())
+	// Some JSON writers give every number a decimal point.
+	port, err := capability.ParsePort(strings.TrimSuffix(n.Text(), ".0"))
 	if err != nil {
 		n.Failf("%v", err)
 	}
