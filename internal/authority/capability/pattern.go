@@ -57,11 +57,15 @@ func canonicalPattern(text string) (string, error) {
 
 func (r reading) fitsPattern() bool {
 	// Slashes are counted under every layer of encoding, since forbid splits at them all.
-	decoded := strings.Join(r.segments, "/")
+	slashes := strings.Count(fullyDecoded(strings.Join(r.segments, "/")), "/")
+	return slashes < maxPatternSegments && len(r.patternText()) <= maxPatternBytes
+}
+
+func fullyDecoded(s string) string {
 	for range maxDecodings {
-		decoded = decodeLeniently(decoded)
+		s = decodeLeniently(s)
 	}
-	return strings.Count(decoded, "/") < maxPatternSegments && len(r.patternText()) <= maxPatternBytes
+	return s
 }
 
 // patternText is the canonical spelling: printable ASCII without spaces.
@@ -94,14 +98,16 @@ func narrowestPattern(p Path, hasQuery bool) string {
 	if !hasQuery && whole.fitsPattern() {
 		return whole.patternText()
 	}
-	for n := min(len(whole.segments), maxPatternSegments); n > 0; n-- {
-		prefix := reading{segments: append(slices.Clone(whole.segments[:n]), anySegments)}
-		// It may be too long, or have an encoded slash right before the /**.
-		if text, err := canonicalPattern(prefix.patternText()); err == nil {
-			return text
+	narrowest := anyPath
+	for i := range whole.segments {
+		prefix := reading{segments: append(slices.Clone(whole.segments[:i+1]), anySegments)}
+		// A slash at the end of a segment would leave an empty one before the **.
+		if !prefix.fitsPattern() || strings.HasSuffix(fullyDecoded(whole.segments[i]), "/") {
+			break
 		}
+		narrowest = prefix.patternText()
 	}
-	return anyPath
+	return narrowest
 }
 
 // isOpen reports whether the pattern ends in **, and so takes any trailing
