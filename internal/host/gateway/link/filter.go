@@ -30,5 +30,6 @@ func isGuestTransport(packet *stack.PacketBuffer) bool {
 	ip := header.IPv4(start)
 	transport := ip.TransportProtocol()
 	return ip.SourceAddress() == tcpip.AddrFrom4(GuestAddress.Addr().As4()) &&
+		!header.IsV4LoopbackAddress(ip.DestinationAddress()) && // The stack would log it.
 		(transport == header.TCPProtocolNumber || transport == header.UDPProtocolNumber)
 }

@@ -3,6 +3,7 @@
 package link
 
 import (
+	"errors"
 	"fmt"
 	"net"
 	"net/netip"
@@ -58,6 +59,7 @@ type Handlers struct {
 type Link struct {
 	handlers Handlers
 	fd       int
+	endpoint stack.LinkEndpoint
 	stack    *stack.Stack
 	dns      *gonet.UDPConn
 	refused  chan netip.AddrPort
@@ -73,8 +75,14 @@ func Attach(packetSocketFD int, handlers Handlers) (*Link, error) {
 	if err != nil {
 		return nil, fmt.Errorf("duplicate the packet socket: %w", err)
 	}
+	endpoint, err := newEndpoint(fd)
+	if err != nil {
+		_ = unix.Close(fd)
+		return nil, fmt.Errorf("attach to the packet socket: %w", err)
+	}
 	l := &Link{
 		handlers: handlers,
+		endpoint: endpoint,
 		fd:       fd,
 		refused:  make(chan netip.AddrPort, refusedQueueLength),
 		stack: stack.New(stack.Options{
@@ -83,18 +91,16 @@ func Attach(packetSocketFD int, handlers Handlers) (*Link, error) {
 		}),
 	}
 	if err := l.start(); err != nil {
-		l.stack.Destroy()
-		_ = unix.Close(fd)
-		return nil, err
+		return nil, errors.Join(err, l.Close())
 	}
 	l.routines.Go(l.answerDNS)
 	l.routines.Go(l.reportRefusedUDP)
 	return l, nil
 }
 
-func (l *Link) start() error {
-	endpoint, err := fdbased.New(&fdbased.Options{
-		FDs:               []int{l.fd},
+func newEndpoint(fd int) (stack.LinkEndpoint, error) {
+	return fdbased.New(&fdbased.Options{
+		FDs:               []int{fd},
 		MTU:               MTU,
 		EthernetHeader:    true,
 		Address:           tcpip.LinkAddress(GatewayMAC),
@@ -105,9 +111,9 @@ func (l *Link) start() error {
 		// One processor runs inline, with no goroutine and no unbounded queue.
 		ProcessorsPerChannel: 1,
 	})
-	if err != nil {
-		return fmt.Errorf("attach to the packet socket: %w", err)
-	}
+}
+
+func (l *Link) start() (err error) {
 	s := l.stack
 	s.SetTransportProtocolHandler(tcp.ProtocolNumber, tcp.NewForwarder(s, socketBufferBytes, l.handlers.MaxAttempts, l.forwardTCP).HandlePacket)
 	s.SetTransportProtocolHandler(udp.ProtocolNumber, l.refuseUDP)
@@ -123,7 +129,7 @@ func (l *Link) start() error {
 		s.SetTransportProtocolOption(tcp.ProtocolNumber, &timeWait),
 		s.SetTransportProtocolOption(tcp.ProtocolNumber, &tcpip.TCPSendBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: socketBufferBytes, Max: socketBufferBytes}),
 		s.SetTransportProtocolOption(tcp.ProtocolNumber, &tcpip.TCPReceiveBufferSizeRangeOption{Min: tcp.MinBufferSize, Default: socketBufferBytes, Max: socketBufferBytes}),
-		s.CreateNIC(nic, newSourceFilter(endpoint)),
+		s.CreateNIC(nic, newSourceFilter(l.endpoint)),
 		s.AddProtocolAddress(nic, tcpip.ProtocolAddress{Protocol: ipv4.ProtocolNumber, AddressWithPrefix: gateway.WithPrefix()}, stack.AddressProperties{}),
 		s.AddStaticNeighbor(nic, ipv4.ProtocolNumber, guest, tcpip.LinkAddress(GuestMAC)),
 		s.SetSpoofing(nic, true),
@@ -142,18 +148,19 @@ func (l *Link) start() error {
 
 // Close resets what is still connected, and returns once every handler has. It is called once.
 func (l *Link) Close() error {
+	// The stack would do this under a lock that the reader may be waiting for.
+	l.endpoint.Attach(nil)
 	l.mu.Lock()
 	l.closed = true
 	close(l.refused)
 	l.mu.Unlock()
-	_ = l.dns.Close()
 
 	returned := make(chan struct{})
 	go func() {
 		l.routines.Wait()
 		close(returned)
 	}()
-	// A handshake cannot be cancelled until it has registered its endpoint, so one sweep may miss it.
+	// Aborting ends the DNS listener and the handshakes. One that is just starting can slip past a sweep.
 	sweep := time.NewTicker(10 * time.Millisecond)
 	defer sweep.Stop()
 	for {
@@ -162,7 +169,6 @@ func (l *Link) Close() error {
 		}
 		select {
 		case <-returned:
-			l.stack.RemoveNIC(nic)
 			l.stack.Destroy()
 			return unix.Close(l.fd)
 		case <-sweep.C:
