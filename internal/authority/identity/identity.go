@@ -1,0 +1,45 @@
+// Package identity names one execution of one sandbox. An address only
+// locates a receiver; comparing routes decides whether it may answer.
+package identity
+
+import (
+	"errors"
+	"fmt"
+)
+
+// The two verdicts against a request that reached the wrong receiver.
+var (
+	// ErrRefreshRoute means the right sandbox in another incarnation. It alone may start a route repair.
+	ErrRefreshRoute = errors.New("the route is stale")
+	// ErrDeny is final, and says nothing about the receiver's sandbox.
+	ErrDeny = errors.New("the grant was denied")
+)
+
+// Route is the whole identity of an execution.
+type Route struct {
+	Sandbox    string `json:"sandbox"`
+	Generation int64  `json:"generation"`
+	Worker     string `json:"worker"`
+	Substrate  string `json:"substrate"`
+	Attempt    int64  `json:"attempt"`
+}
+
+// Complete reports whether every field is set.
+func (r Route) Complete() bool {
+	return r.Sandbox != "" && r.Generation > 0 && r.Worker != "" && r.Substrate != "" && r.Attempt > 0
+}
+
+// Admit compares a granted route with the receiver's own, and returns nil or a verdict.
+func (r Route) Admit(granted Route) error {
+	switch {
+	case !r.Complete() || granted.Sandbox != r.Sandbox:
+		return ErrDeny
+	case granted != r:
+		return ErrRefreshRoute
+	}
+	return nil
+}
+
+func (r Route) String() string {
+	return fmt.Sprintf("%s/%d.%d@%s/%s", r.Sandbox, r.Generation, r.Attempt, r.Worker, r.Substrate)
+}

@@ -1,0 +1,96 @@
+// Package ledger defines a run's record: JSON lines, each of which names the
+// SHA-256 of the line before it, closed by a signed head.
+package ledger
+
+import (
+	"time"
+
+	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/identity"
+	"github.com/writ-sandbox/writ/internal/authority/policy"
+)
+
+// Version is the format's version. It stands in every chain's first entry and in its head.
+const Version = 1
+
+// Kind says what an entry records.
+type Kind string
+
+// The kinds of entry.
+const (
+	RunStarted       Kind = "run.started"
+	ExecutionStarted Kind = "execution.started"
+	ExecutionEnded   Kind = "execution.ended"
+	StepGranted      Kind = "step.granted"
+	StepRefused      Kind = "step.refused"
+	StepRenewed      Kind = "step.renewed"
+	StepClosed       Kind = "step.closed"
+	StepExpired      Kind = "step.expired"
+	Use              Kind = "use"
+	Denial           Kind = "denial"
+	Throttled        Kind = "throttled" // Count actions were refused for coming too fast to record
+	Gap              Kind = "gap"       // an execution's journal may have lost its end
+	Head             Kind = "head"
+)
+
+// Entry is one line. Which fields are set depends on its kind.
+type Entry struct {
+	Seq  int64     `json:"seq"`
+	Kind Kind      `json:"kind"`
+	Time time.Time `json:"time"`
+	Prev string    `json:"prev,omitempty"`
+
+	Version    int                      `json:"version,omitempty"`
+	Run        string                   `json:"run,omitempty"`
+	Tenant     string                   `json:"tenant,omitempty"`
+	PolicyName string                   `json:"policy_name,omitempty"`
+	PolicyHash string                   `json:"policy_hash,omitempty"`
+	Policy     *policy.Policy           `json:"policy,omitempty"`
+	Scope      *[]capability.Capability `json:"scope,omitempty"`
+	Metadata   map[string]string        `json:"metadata,omitempty"`
+
+	By        string          `json:"by,omitempty"`
+	Sandbox   string          `json:"sandbox,omitempty"`
+	Execution *identity.Route `json:"execution,omitempty"`
+
+	Step         string                  `json:"step,omitempty"`
+	Name         string                  `json:"name,omitempty"`
+	Capabilities []capability.Capability `json:"capabilities,omitempty"`
+	Adopt        int                     `json:"adopt,omitempty"`
+	TTLSeconds   float64                 `json:"ttl_seconds,omitempty"`
+	ExpiresAt    time.Time               `json:"expires_at,omitzero"`
+
+	Action
+	Count int64 `json:"count,omitempty"`
+
+	Signature string `json:"signature,omitempty"`
+}
+
+// Action describes a use or a denial. Code and Reason also explain refusals and endings.
+type Action struct {
+	Command    string                 `json:"command,omitempty"`
+	Protocol   string                 `json:"protocol,omitempty"`
+	Method     string                 `json:"method,omitempty"`
+	Host       string                 `json:"host,omitempty"`
+	Port       int                    `json:"port,omitempty"`
+	Path       string                 `json:"path,omitempty"`
+	Credential bool                   `json:"credential,omitempty"`
+	Code       string                 `json:"code,omitempty"`
+	Reason     string                 `json:"reason,omitempty"`
+	Needs      *capability.Capability `json:"needs,omitempty"`
+}
+
+// Observation is a line of a host's journal. Its few fields are all that a host can put in the ledger.
+type Observation struct {
+	Kind  Kind      `json:"kind"`
+	Time  time.Time `json:"time"`
+	Step  string    `json:"step,omitempty"`
+	Count int64     `json:"count,omitempty"`
+	Action
+}
+
+// Entry converts the observation, and reports whether a host may write its kind.
+func (o Observation) Entry(sandbox string) (Entry, bool) {
+	entry := Entry{Kind: o.Kind, Time: o.Time, Sandbox: sandbox, Step: o.Step, Action: o.Action, Count: o.Count}
+	return entry, o.Kind == Use || o.Kind == Denial || o.Kind == Throttled
+}

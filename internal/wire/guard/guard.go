@@ -1,0 +1,124 @@
+// Package guard carries grants with calls, and verdicts back.
+package guard
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/writ-sandbox/writ/internal/authority/grant"
+	"github.com/writ-sandbox/writ/internal/authority/identity"
+	"github.com/writ-sandbox/writ/internal/authority/signing"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+)
+
+// GrantHeader holds a call's grant.
+const GrantHeader = "Writ-Grant"
+
+// A verdict is a response header, which no relay passes on from a guest.
+const (
+	verdictHeader  = "Writ-Verdict"
+	verdictRefresh = "refresh-route"
+	verdictDeny    = "deny"
+)
+
+// Services that the control plane calls, as path prefixes.
+const (
+	WorkerService  = "/" + pb.WorkerServiceName + "/"
+	StepService    = "/" + pb.StepServiceName + "/"
+	CommandService = "/" + pb.CommandServiceName + "/"
+	FileService    = "/" + pb.FileServiceName + "/"
+)
+
+// Purposes gives the purpose that each service's grants must have.
+var Purposes = map[string]grant.Purpose{
+	WorkerService: grant.Lifecycle, StepService: grant.Steps, CommandService: grant.Commands, FileService: grant.Files,
+}
+
+type grantKey struct{}
+
+// Grant returns the grant that Protect verified for this call.
+func Grant(ctx context.Context) grant.Grant {
+	g, _ := ctx.Value(grantKey{}).(grant.Grant)
+	return g
+}
+
+// Receiver is a worker or a host.
+type Receiver interface {
+	Keys() signing.KeySet
+	// Admit compares a verified grant with the receiver's own state, and returns nil or a verdict.
+	Admit(r *http.Request, granted grant.Grant) error
+}
+
+// Protect serves a service on mux for only those calls whose grant is signed, of its purpose, and admitted.
+func Protect(mux *http.ServeMux, receiver Receiver, service string, next http.Handler) {
+	mux.HandleFunc("POST "+service+"{procedure}", func(w http.ResponseWriter, r *http.Request) {
+		granted, err := grant.Verify(receiver.Keys(), r.Header.Get(GrantHeader), Purposes[service], time.Now())
+		if err == nil {
+			err = receiver.Admit(r, granted)
+		}
+		if err != nil {
+			Refuse(w, err)
+			return
+		}
+		next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), grantKey{}, granted)))
+	})
+}
+
+// Refuse answers with a verdict and nothing else. Any error but a stale route is a denial.
+func Refuse(w http.ResponseWriter, err error) {
+	verdict := verdictDeny
+	if errors.Is(err, identity.ErrRefreshRoute) {
+		verdict = verdictRefresh
+	}
+	w.Header().Set(verdictHeader, verdict)
+	w.WriteHeader(http.StatusMisdirectedRequest)
+}
+
+// Verdict returns the identity error that a response carries, or nil.
+func Verdict(response *http.Response) error {
+	switch response.Header.Get(verdictHeader) {
+	case "":
+		return nil
+	case verdictRefresh:
+		return identity.ErrRefreshRoute
+	}
+	return identity.ErrDeny
+}
+
+// Caller is an HTTP client that sends a grant with each call, and turns a verdict into its error.
+type Caller struct {
+	Transport http.RoundTripper
+	Token     string
+}
+
+// Do makes one call.
+func (c Caller) Do(r *http.Request) (*http.Response, error) {
+	r.Header.Set(GrantHeader, c.Token)
+	response, err := c.Transport.RoundTrip(r)
+	if err != nil {
+		return nil, err
+	}
+	if verdict := Verdict(response); verdict != nil {
+		response.Body.Close()
+		return nil, verdict
+	}
+	return response, nil
+}
+
+// DecodeKeys reads the public keys that grants are checked against.
+func DecodeKeys(set *pb.KeySet) (signing.KeySet, error) {
+	var keys signing.KeySet
+	if err := json.Unmarshal(set.GetJwks(), &keys); err != nil {
+		return nil, fmt.Errorf("read the grant keys: %w", err)
+	}
+	return keys, nil
+}
+
+// Uncompressed is the option of every handler between Writ's processes, where compression only costs time.
+var Uncompressed = connect.WithCompression("gzip", nil, nil)

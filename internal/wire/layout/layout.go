@@ -1,0 +1,31 @@
+// Package layout is what a host and its guest agree on besides their messages.
+package layout
+
+// Writ's own place in the guest's file tree. No step can change it.
+const (
+	Dir         = "/.writ"
+	BinDir      = Dir + "/bin"
+	GuestBinary = BinDir + "/writ-guest"
+	// StateDir is hidden from every step.
+	StateDir = Dir + "/state"
+)
+
+// TmpMarker is in the template until the agent removes it. gVisor would cover an
+// empty /tmp with memory, which is outside the disk limit.
+const TmpMarker = "/tmp/.writ"
+
+// The account that commands run under unless they run as root.
+const (
+	UserName = "user"
+	UserID   = 1000
+	UserHome = "/home/user"
+)
+
+// StepHeader tells the guest which step a relayed call belongs to. The host sets it from the checked grant.
+const StepHeader = "Writ-Step"
+
+// MaxMessage bounds any one message to or from a guest.
+const MaxMessage = 2 << 20
+
+// StreamWindow is how much of one stream may be in flight between a host and its guest.
+const StreamWindow = 512 << 10
