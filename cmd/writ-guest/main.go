@@ -1,0 +1,26 @@
+//go:build linux
+
+// Command writ-guest is PID 1 of every sandbox, and its sudo.
+package main
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/writ-sandbox/writ/internal/guest"
+	"github.com/writ-sandbox/writ/internal/guest/sudo"
+)
+
+// The first thread speaks for the process in /proc, so no step's goroutine may take it into a namespace.
+func init() { runtime.LockOSThread() }
+
+func main() {
+	name, run := filepath.Base(os.Args[0]), guest.Serve
+	if name == "sudo" {
+		run = func() error { return sudo.Run(os.Args[1:]) }
+	}
+	fmt.Fprintf(os.Stderr, "%s: %v\n", name, run())
+	os.Exit(1)
+}

@@ -1,0 +1,81 @@
+//go:build linux
+
+// Package guest is PID 1 of a sandbox. It gives each step its own processes and
+// view of the files. The host trusts nothing that it says beyond the sandbox's own affairs.
+package guest
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/netip"
+	"sync/atomic"
+
+	"connectrpc.com/connect"
+
+	"github.com/writ-sandbox/writ/internal/guest/command"
+	"github.com/writ-sandbox/writ/internal/guest/files"
+	"github.com/writ-sandbox/writ/internal/guest/scope"
+	"github.com/writ-sandbox/writ/internal/guest/tree"
+	"github.com/writ-sandbox/writ/internal/wire/layout"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+)
+
+var handlerOptions = connect.WithHandlerOptions(connect.WithReadMaxBytes(layout.MaxMessage), connect.WithCompression("gzip", nil, nil))
+
+// agent is the pb.GuestServiceHandler.
+type agent struct {
+	mux *http.ServeMux
+	// machine is nil until Configure.
+	machine atomic.Pointer[machine]
+}
+
+type machine struct {
+	forest *tree.Forest
+	scopes *scope.Set
+}
+
+func newAgent() *agent {
+	a := &agent{mux: http.NewServeMux()}
+	a.mux.Handle(pb.NewGuestServiceHandler(a, handlerOptions))
+	return a
+}
+
+func (a *agent) Configure(_ context.Context, request *pb.ConfigureRequest) (*pb.ConfigureResponse, error) {
+	if a.machine.Load() != nil {
+		return nil, errors.New("the guest is configured already")
+	}
+	if err := applySettings(request); err != nil {
+		return nil, err
+	}
+	forest, err := tree.NewForest(request.GetMaxProcesses())
+	if err != nil {
+		return nil, err
+	}
+	scopes := scope.NewSet(forest, request.GetMounts())
+	a.mux.Handle(pb.NewCommandServiceHandler(command.NewService(scopes, request.GetEnv()), handlerOptions))
+	a.mux.Handle(pb.NewFileServiceHandler(files.Service{Scopes: scopes}, handlerOptions))
+	a.machine.Store(&machine{forest, scopes})
+	return &pb.ConfigureResponse{Identity: request.GetIdentity()}, nil
+}
+
+func (a *agent) OpenScope(_ context.Context, request *pb.OpenScopeRequest) (*pb.OpenScopeResponse, error) {
+	return &pb.OpenScopeResponse{}, scope.Refusal(a.machine.Load().scopes.Open(request))
+}
+
+func (a *agent) CloseScope(_ context.Context, request *pb.CloseScopeRequest) (*pb.CloseScopeResponse, error) {
+	return &pb.CloseScopeResponse{}, a.machine.Load().scopes.Close(request.GetStep())
+}
+
+func (a *agent) FindOwner(_ context.Context, request *pb.FindOwnerRequest) (*pb.FindOwnerResponse, error) {
+	source, sourceErr := netip.ParseAddrPort(request.GetSource())
+	destination, destinationErr := netip.ParseAddrPort(request.GetDestination())
+	if err := errors.Join(sourceErr, destinationErr); err != nil {
+		return nil, err
+	}
+	owner, err := a.machine.Load().forest.Owner(source, destination)
+	if err != nil {
+		return nil, err
+	}
+	return &pb.FindOwnerResponse{Step: owner.Step, Command: owner.Command}, nil
+}

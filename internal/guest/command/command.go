@@ -1,0 +1,192 @@
+//go:build linux
+
+// Package command runs commands in the guest, each in one step's scope.
+package command
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"os"
+	"os/exec"
+	"path"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/writ-sandbox/writ/internal/guest/scope"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+)
+
+// lateOutput is how long a command's end waits for output of processes that it left behind.
+const lateOutput = 100 * time.Millisecond
+
+// Exit codes, as a shell gives them.
+const (
+	cannotExecute = 126
+	notFound      = 127
+	bySignal      = 128
+)
+
+type command struct {
+	id      string
+	argv    []string
+	scope   *scope.Scope
+	output  *output
+	streams stdio
+	// process is nil if the program could not be started.
+	process *scope.Process
+	// inputTurn holds a token while input is being written, which keeps writes in order.
+	inputTurn chan struct{}
+	timedOut  atomic.Bool
+}
+
+func newCommand(s *scope.Scope, request *pb.RunRequest) *command {
+	return &command{id: request.GetCommand(), argv: request.GetArgv(), scope: s, output: newOutput(), inputTurn: make(chan struct{}, 1)}
+}
+
+func (c *command) start(request *pb.RunRequest, sandboxEnv map[string]string) error {
+	account, err := c.scope.Account(request.GetUser())
+	if err != nil {
+		return err
+	}
+	env := map[string]string{"HOME": account.Home, "USER": account.Name, "LOGNAME": account.Name}
+	if request.GetTerminal() != nil {
+		env["TERM"] = "xterm-256color"
+	}
+	for _, more := range []map[string]string{sandboxEnv, c.scope.Env, request.GetEnv()} {
+		maps.Copy(env, more)
+	}
+	dir := cmp.Or(request.GetCwd(), account.Home)
+	if !path.IsAbs(dir) {
+		dir = path.Join(account.Home, dir)
+	}
+	c.process, err = c.scope.Start(scope.Launch{
+		Command: c.id, Argv: c.argv, Env: env, Dir: dir, Account: account, Terminal: request.GetTerminal() != nil,
+		Stdio: func() ([]uintptr, error) { return c.streams.open(request.GetTerminal(), account.ID) },
+	})
+	c.streams.closeChildEnds()
+	if err != nil {
+		c.streams.close()
+		return c.failLikeShell(err)
+	}
+	c.inputTurn <- struct{}{}
+	go func() {
+		defer func() { <-c.inputTurn }()
+		_ = c.writeInput(request.GetStdin(), !request.GetKeepStdin() && !c.streams.terminal) // a command need not read it
+	}()
+	go c.supervise(time.Duration(request.GetTimeoutMs()) * time.Millisecond)
+	return nil
+}
+
+// failLikeShell turns a program that cannot be started into a command that failed.
+func (c *command) failLikeShell(err error) error {
+	failure, ok := errors.AsType[*exec.Error](err)
+	if !ok {
+		return err
+	}
+	code, cause := int32(cannotExecute), failure.Err.Error()
+	if errors.Is(err, fs.ErrNotExist) {
+		code, cause = notFound, "command not found"
+	}
+	c.output.append(fmt.Appendf(nil, "%s: %s\n", failure.Name, cause), true)
+	c.output.finish(&pb.Exit{Code: code})
+	return nil
+}
+
+func (c *command) supervise(timeout time.Duration) {
+	var copying sync.WaitGroup
+	for i, stream := range []*os.File{c.streams.stdout, c.streams.stderr} {
+		if stream != nil {
+			copying.Add(1)
+			go pump(stream, c.output, i == 1, copying.Done)
+		}
+	}
+	status := c.awaitExit(timeout)
+	exit := &pb.Exit{Code: int32(status.ExitStatus())}
+	if status.Signaled() {
+		exit.Code = bySignal + int32(status.Signal())
+		exit.TimedOut, exit.StepEnded = c.timedOut.Load(), c.scope.Context().Err() != nil
+	}
+	deadline := time.Now()
+	if empty := c.process.Tree.Release(); !empty {
+		deadline = deadline.Add(lateOutput)
+	}
+	// A stream that has ended already refuses the deadline.
+	_, _ = c.streams.stdout.SetReadDeadline(deadline), c.streams.stderr.SetReadDeadline(deadline)
+	copying.Wait()
+	c.streams.input.Close()
+	c.output.finish(exit)
+}
+
+func (c *command) awaitExit(timeout time.Duration) unix.WaitStatus {
+	var expired <-chan time.Time
+	if timeout > 0 {
+		expired = time.After(timeout)
+	}
+	select {
+	case status := <-c.process.Exited:
+		return status
+	case <-expired:
+		c.timedOut.Store(true)
+		_ = c.signal(unix.SIGKILL) // if this fails, the step's end still kills it
+		return <-c.process.Exited
+	}
+}
+
+func (c *command) signal(sig unix.Signal) error {
+	switch {
+	case c.process == nil:
+	case sig == unix.SIGKILL:
+		return c.process.Tree.Kill()
+	default:
+		c.process.Signal(sig)
+	}
+	return nil
+}
+
+var errInputClosed = errors.New("the command's input is closed")
+
+func (c *command) input(ctx context.Context, data []byte, end bool) error {
+	select {
+	case c.inputTurn <- struct{}{}:
+		defer func() { <-c.inputTurn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if c.streams.input.SetWriteDeadline(time.Time{}) != nil {
+		return errInputClosed
+	}
+	defer context.AfterFunc(ctx, func() { _ = c.streams.input.SetWriteDeadline(time.Now()) })()
+	if c.writeInput(data, end) != nil {
+		return cmp.Or(ctx.Err(), errInputClosed)
+	}
+	return nil
+}
+
+func (c *command) writeInput(data []byte, end bool) (err error) {
+	const endOfTransmission = 4
+	if end && c.streams.terminal {
+		data, end = append(data, endOfTransmission), false
+	}
+	if len(data) > 0 {
+		_, err = c.streams.input.Write(data)
+	}
+	if end {
+		c.streams.input.Close()
+	}
+	return err
+}
+
+func (c *command) info() *pb.CommandInfo {
+	info := &pb.CommandInfo{Command: c.id, Step: c.scope.Step, Argv: c.argv, Exit: c.output.result()}
+	if c.process != nil {
+		info.Pid = int32(c.process.PID)
+	}
+	return info
+}

@@ -1,0 +1,131 @@
+//go:build linux
+
+package files
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"connectrpc.com/connect"
+	"golang.org/x/sys/unix"
+
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+)
+
+const chunkSize = 256 << 10
+
+// Read streams a regular file.
+func (s Service) Read(ctx context.Context, target *pb.Target, stream *connect.ServerStream[pb.FileChunk]) error {
+	return s.visit(ctx, target, func(v visitor) error {
+		resolved, base, err := v.approach(target.GetPath(), intent{followLast: true})
+		if err != nil {
+			return err
+		}
+		file, status, err := openRegular(resolved, base, os.O_RDONLY)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		info, err := describe(resolved, base)
+		if err != nil {
+			return err
+		}
+		chunk, buffer := &pb.FileChunk{Info: info}, make([]byte, min(status.Size()+1, chunkSize))
+		for v.ctx.Err() == nil {
+			n, err := io.ReadFull(file, buffer)
+			last := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+			if err != nil && !last {
+				return named("read", resolved, err)
+			}
+			chunk.Data = buffer[:n]
+			if err := stream.Send(chunk); err != nil || last {
+				return err
+			}
+			chunk.Info = nil
+		}
+		return v.ctx.Err()
+	})
+}
+
+// openRegular does not wait on a FIFO, or follow a link that has just appeared.
+func openRegular(resolved, base string, mode int) (*os.File, fs.FileInfo, error) {
+	file, err := os.OpenFile(base, mode|unix.O_NOFOLLOW|unix.O_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, named("open", resolved, err)
+	}
+	status, err := file.Stat()
+	if err != nil || !status.Mode().IsRegular() {
+		file.Close()
+		return nil, nil, cmp.Or(err, fmt.Errorf("%s is not a regular file", resolved))
+	}
+	return file, status, nil
+}
+
+// Write makes or replaces a file. An upload that breaks off leaves the old content in place.
+func (s Service) Write(ctx context.Context, stream *connect.ClientStream[pb.WriteRequest]) (info *pb.FileInfo, err error) {
+	if !stream.Receive() {
+		return nil, cmp.Or(stream.Err(), io.ErrUnexpectedEOF)
+	}
+	target := stream.Msg().GetTarget()
+	err = s.visit(ctx, target, func(v visitor) error {
+		resolved, base, err := v.approach(target.GetPath(), intent{write: true, followLast: true, makeParents: true})
+		if err != nil {
+			return err
+		}
+		if err := v.replace(resolved, base, stream); err != nil {
+			return named("write", resolved, err)
+		}
+		info, err = describe(resolved, base)
+		return err
+	})
+	return info, err
+}
+
+func (v visitor) replace(resolved, base string, stream *connect.ClientStream[pb.WriteRequest]) error {
+	mode := fs.FileMode(0o644)
+	old, status, err := openRegular(resolved, base, os.O_WRONLY)
+	switch {
+	case err == nil:
+		defer old.Close()
+		mode = status.Mode()
+	case !errors.Is(err, fs.ErrNotExist):
+		return err
+	}
+	mode = cmp.Or(fs.FileMode(stream.Msg().GetMode()), mode).Perm()
+
+	// A file that is granted by name is a mount point, which no rename can replace.
+	if old != nil && v.plan.At(resolved).Path == resolved {
+		return cmp.Or(old.Truncate(0), v.receive(old, stream))
+	}
+	partial := ".writ-" + rand.Text()
+	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	err = errors.Join(v.receive(file, stream), file.Chmod(mode), file.Close())
+	if err == nil {
+		err = unix.Rename(partial, base)
+	}
+	if err != nil {
+		os.Remove(partial)
+	}
+	return err
+}
+
+func (v visitor) receive(file *os.File, stream *connect.ClientStream[pb.WriteRequest]) error {
+	for v.ctx.Err() == nil {
+		if _, err := file.Write(stream.Msg().GetData()); err != nil || stream.Msg().GetLast() {
+			return err
+		}
+		if !stream.Receive() {
+			return cmp.Or(stream.Err(), io.ErrUnexpectedEOF)
+		}
+	}
+	return v.ctx.Err()
+}
