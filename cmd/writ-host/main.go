@@ -1,0 +1,19 @@
+//go:build linux
+
+// Command writ-host runs one execution of one sandbox. A worker starts it.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/writ-sandbox/writ/internal/host"
+	"github.com/writ-sandbox/writ/internal/host/substrate"
+	"github.com/writ-sandbox/writ/internal/host/substrate/gvisor"
+)
+
+func main() {
+	gvisor.BecomeRunsc()
+	fmt.Fprintln(os.Stderr, host.Run(map[string]substrate.Substrate{gvisor.Name: gvisor.Substrate{}}))
+	os.Exit(1)
+}

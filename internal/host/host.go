@@ -1,0 +1,160 @@
+//go:build linux
+
+// Package host is the process around one execution: it boots the guest, and then
+// is its bridge and its gateway. It is PID 1 of its own namespace, so its end is the sandbox's.
+package host
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path"
+	"strconv"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/writ-sandbox/writ/internal/host/bridge"
+	"github.com/writ-sandbox/writ/internal/host/gateway"
+	"github.com/writ-sandbox/writ/internal/host/jail"
+	"github.com/writ-sandbox/writ/internal/host/journal"
+	"github.com/writ-sandbox/writ/internal/host/substrate"
+	"github.com/writ-sandbox/writ/internal/host/template"
+	"github.com/writ-sandbox/writ/internal/wire/bootlink"
+	"github.com/writ-sandbox/writ/internal/wire/layout"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+	"github.com/writ-sandbox/writ/internal/wire/relay"
+)
+
+// Run serves one execution, and returns why it ended.
+func Run(substrates map[string]substrate.Substrate) error {
+	link, err := bootlink.Adopt(bootlink.LinkFD)
+	if err != nil || os.Getpid() != 1 {
+		return errors.New("this program is started by a worker; use writ serve or writ run")
+	}
+	unix.CloseOnExec(bootlink.JournalFD)
+	unix.Umask(0o022)
+	var boot pb.Boot
+	if _, err := link.Receive(&boot); err != nil {
+		return err
+	}
+	ended := make(chan error, 1)
+	end := func(reason string) {
+		select {
+		case ended <- errors.New(reason):
+		default:
+		}
+	}
+	go func() {
+		if !link.AwaitRelease() {
+			end("its worker went away")
+		}
+	}()
+	go func() {
+		if err := serve(link, &boot, substrates[boot.GetSubstrate()], end); err != nil {
+			// Let what runsc said about it reach the log first.
+			time.Sleep(20 * time.Millisecond)
+			end(err.Error())
+		}
+	}()
+	return <-ended
+}
+
+func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, end func(string)) error {
+	if kind == nil {
+		return fmt.Errorf("there is no substrate %q", boot.GetSubstrate())
+	}
+	spec, err := furnish(boot)
+	if err != nil {
+		return err
+	}
+	machine, err := kind.Boot(spec)
+	if err != nil {
+		return err
+	}
+	defer machine.Link.Close()
+	go awaitKernel(machine.KernelPID, end)
+	listener, err := net.Listen("unix", path.Join(jail.ExecutionDir, bootlink.BridgeSocket))
+	if err != nil {
+		return err
+	}
+	if err := link.Send(&pb.Booted{BridgeSocket: machine.BridgeSocket, KernelSocket: machine.KernelSocket}, machine.KernelPID); err != nil {
+		return err
+	}
+	// No byte of the guest's is read before this.
+	if err := jail.Lock(); err != nil {
+		return err
+	}
+	guest, err := connectGuest(machine.Control)
+	if err != nil {
+		return err
+	}
+	server := http.Server{ErrorLog: relay.Quiet, ReadHeaderTimeout: time.Minute, Handler: bridge.New(bridge.Config{
+		Guest: guest, LinkFD: int(machine.Link.Fd()), Journal: journal.New(os.NewFile(bootlink.JournalFD, "journal")), End: end,
+		Settings: guestSettings(boot),
+	})}
+	return server.Serve(listener)
+}
+
+// furnish builds the jail around what the guest will see, and enters it.
+func furnish(boot *pb.Boot) (substrate.Spec, error) {
+	spec := substrate.Spec{
+		Root: jail.SandboxDir + "/root", BinDir: jail.SandboxDir + "/bin", StateDir: jail.ExecutionDir, Limits: boot.GetLimits(),
+		Network: substrate.Network{
+			Guest: gateway.GuestAddress, Gateway: gateway.GatewayAddress, GuestMAC: gateway.GuestMAC, GatewayMAC: gateway.GatewayMAC, MTU: gateway.MTU,
+		},
+	}
+	j, err := jail.New(boot.GetDirectory())
+	if err != nil {
+		return spec, err
+	}
+	agent := path.Base(layout.GuestBinary)
+	err = errors.Join(
+		template.Base(j, spec.Root, boot.GetRootCertificate(), gateway.GatewayAddress),
+		j.Bind(boot.GetGuestBinary(), path.Join(spec.BinDir, agent), false), os.Symlink(agent, j.Path(spec.BinDir+"/sudo")),
+	)
+	for i, mount := range boot.GetMounts() {
+		source := jail.SandboxDir + "/mounts/" + strconv.Itoa(i)
+		err = errors.Join(err, j.Bind(mount.GetSource(), source, mount.GetWritable()))
+		spec.Mounts = append(spec.Mounts, &pb.Mount{Source: source, Destination: mount.GetDestination(), Writable: mount.GetWritable()})
+	}
+	if err != nil {
+		return spec, err
+	}
+	return spec, j.Enter()
+}
+
+func guestSettings(boot *pb.Boot) *pb.ConfigureRequest {
+	settings := &pb.ConfigureRequest{MaxProcesses: boot.GetLimits().GetProcesses(), Env: template.Env()}
+	for _, mount := range boot.GetMounts() {
+		settings.Mounts = append(settings.Mounts, &pb.Mount{Destination: mount.GetDestination(), Writable: mount.GetWritable(), Tool: mount.GetTool()})
+		if dir := mount.GetDestination(); mount.GetTool() {
+			settings.Env["PATH"] = dir + "/bin:" + dir + ":" + settings.Env["PATH"]
+		}
+	}
+	return settings
+}
+
+// awaitKernel collects the substrate's processes, which are this one's children.
+func awaitKernel(kernel int, end func(string)) {
+	for {
+		if pid, err := unix.Wait4(-1, nil, 0, nil); pid == kernel || errors.Is(err, unix.ECHILD) {
+			end("its kernel stopped")
+			return
+		}
+	}
+}
+
+// connectGuest speaks HTTP/2 over the control channel. Nothing dials it again.
+func connectGuest(control net.Conn) (*http.ClientConn, error) {
+	transport := &http.Transport{
+		Protocols: new(http.Protocols), DisableCompression: true, MaxResponseHeaderBytes: 16 << 10,
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return control, nil },
+		HTTP2:       &http.HTTP2Config{MaxReceiveBufferPerStream: layout.StreamWindow, MaxReadFrameSize: 64 << 10},
+	}
+	transport.Protocols.SetUnencryptedHTTP2(true)
+	return transport.NewClientConn(context.Background(), "http", "guest:80")
+}

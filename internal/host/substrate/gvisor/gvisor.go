@@ -1,0 +1,130 @@
+//go:build linux
+
+// Package gvisor runs a guest under runsc, which is compiled into this program.
+package gvisor
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/writ-sandbox/writ/internal/host/substrate"
+)
+
+// Name is the substrate's name in a route.
+const Name = "gvisor"
+
+// maxConsole is how much of what runsc and the guest print is kept.
+const maxConsole = 16 << 10
+
+// Substrate is the substrate.Substrate.
+type Substrate struct{}
+
+// Boot returns when the agent has been started.
+func (Substrate) Boot(spec substrate.Spec) (*substrate.Machine, error) {
+	const bundle = "/tmp/bundle"
+	config, err := containerSpec(spec)
+	if err != nil {
+		return nil, err
+	}
+	encoded, err := json.Marshal(config)
+	err = errors.Join(err, os.Mkdir(bundle, 0o700), os.WriteFile(bundle+"/config.json", encoded, 0o600),
+		installIDMappers(spec.Root), showLimits(spec.Limits))
+	if err != nil {
+		return nil, err
+	}
+	machine := &substrate.Machine{}
+	guestEnd, err := connectControl(machine)
+	if err != nil {
+		return nil, err
+	}
+	defer guestEnd.Close()
+	console, err := keepConsole()
+	if err != nil {
+		return nil, err
+	}
+	defer console.Close()
+
+	pidFile := bundle + "/pid"
+	runsc := &exec.Cmd{
+		Path: "/proc/self/exe", Env: []string{"PATH=" + idMapperDir}, Stdin: guestEnd, Stdout: console, Stderr: console,
+		Args: []string{
+			"runsc", "--root=" + filepath.Join(spec.StateDir, "runsc"), "--ignore-cgroups", "--allow-suid",
+			// As root the kernel process then runs as nobody. A user namespace with one user has no nobody.
+			"--directfs=" + strconv.FormatBool(rootless()),
+			fmt.Sprintf("--overlay2=root:dir=%s,size=%d", spec.StateDir, spec.Limits.GetDiskBytes()),
+			"run", "--detach", "--bundle", bundle, "--pid-file", pidFile, "guest",
+		},
+	}
+	if machine.Link, err = runInNewNetwork(runsc, spec.Network); err != nil {
+		return nil, err
+	}
+	pid, err := os.ReadFile(pidFile)
+	if err == nil {
+		machine.KernelPID, err = strconv.Atoi(strings.TrimSpace(string(pid)))
+	}
+	return machine, err
+}
+
+func rootless() bool { return os.Geteuid() != 0 }
+
+// connectControl makes the socket pair whose far end is the agent's descriptor 0.
+func connectControl(machine *substrate.Machine) (*os.File, error) {
+	ends, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	var nearStatus, farStatus unix.Stat_t
+	statErr := errors.Join(unix.Fstat(ends[0], &nearStatus), unix.Fstat(ends[1], &farStatus))
+	machine.BridgeSocket, machine.KernelSocket = nearStatus.Ino, farStatus.Ino
+	near := os.NewFile(uintptr(ends[0]), "control")
+	defer near.Close()
+	machine.Control, err = net.FileConn(near)
+	return os.NewFile(uintptr(ends[1]), "guest control"), errors.Join(statErr, err)
+}
+
+// keepConsole returns a pipe whose first bytes go to the host's log. It is drained for as long as the guest lives.
+func keepConsole() (*os.File, error) {
+	output, console, err := os.Pipe()
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		defer output.Close()
+		_, _ = io.Copy(struct{ io.Writer }{os.Stderr}, io.LimitReader(output, maxConsole))
+		_, _ = io.Copy(io.Discard, output)
+	}()
+	return console, nil
+}
+
+// runInNewNetwork runs runsc from a thread in a network namespace of its own, which runsc then takes over.
+func runInNewNetwork(runsc *exec.Cmd, network substrate.Network) (link *os.File, err error) {
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		runtime.LockOSThread() // never unlocked, so the thread ends with this goroutine
+		if err = unix.Unshare(unix.CLONE_NEWNET); err != nil {
+			err = fmt.Errorf("make a network namespace: %w", err)
+			return
+		}
+		if link, err = makeLink(network); err != nil {
+			err = fmt.Errorf("make the guest's link: %w", err)
+			return
+		}
+		if err = runsc.Run(); err != nil {
+			err = fmt.Errorf("runsc: %w", err)
+		}
+	}()
+	<-done
+	return link, err
+}

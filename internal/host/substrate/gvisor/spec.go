@@ -1,0 +1,40 @@
+//go:build linux
+
+package gvisor
+
+import (
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"gvisor.dev/gvisor/runsc/specutils"
+
+	"github.com/writ-sandbox/writ/internal/host/substrate"
+	"github.com/writ-sandbox/writ/internal/wire/layout"
+)
+
+func containerSpec(spec substrate.Spec) (*specs.Spec, error) {
+	config := &specs.Spec{
+		Version: specs.Version,
+		Root:    &specs.Root{Path: spec.Root},
+		Process: &specs.Process{
+			Args: []string{layout.GuestBinary}, Cwd: "/", Capabilities: specutils.AllCapabilities(),
+			Env: []string{"GOMAXPROCS=2"},
+		},
+		Mounts: []specs.Mount{
+			{Destination: "/proc", Type: "proc"},
+			{Destination: layout.BinDir, Type: "bind", Source: spec.BinDir, Options: []string{"rbind", "ro"}},
+		},
+		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{
+			{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
+			{Type: specs.NetworkNamespace, Path: "/proc/self/ns/net"},
+		}},
+	}
+	for _, mount := range spec.Mounts {
+		access := "ro"
+		if mount.GetWritable() {
+			access = "rw"
+		}
+		config.Mounts = append(config.Mounts, specs.Mount{
+			Destination: mount.GetDestination(), Type: "bind", Source: mount.GetSource(), Options: []string{"rbind", "nosuid", access},
+		})
+	}
+	return config, mapOwners(config, spec.Mounts)
+}

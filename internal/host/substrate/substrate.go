@@ -1,0 +1,47 @@
+// Package substrate is the boundary between a host and the kernel that runs its guest.
+package substrate
+
+import (
+	"net"
+	"net/netip"
+	"os"
+
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+)
+
+// Substrate boots guests. Its processes are the host's children, and end with it.
+type Substrate interface {
+	// Boot runs inside the host's jail, before the host gives up its privileges.
+	Boot(spec Spec) (*Machine, error)
+}
+
+// Spec describes a guest. Its paths are the jail's.
+type Spec struct {
+	// Root is the template's file tree, and BinDir has the agent.
+	Root, BinDir string
+	// StateDir is on disk, and is the host's alone.
+	StateDir string
+	Mounts   []*pb.Mount
+	Limits   *pb.Limits
+	Network  Network
+}
+
+// Network is the guest's only link.
+type Network struct {
+	Guest                netip.Prefix
+	Gateway              netip.Addr
+	GuestMAC, GatewayMAC net.HardwareAddr
+	MTU                  int
+}
+
+// Machine is a guest that is starting.
+type Machine struct {
+	// Control reaches the agent. It cannot be dialled again.
+	Control net.Conn
+	// Link is a packet socket with virtio headers at the gateway's end of the network.
+	Link *os.File
+	// KernelPID is the process that the guest runs in.
+	KernelPID int
+	// BridgeSocket and KernelSocket are the inodes of Control's two ends.
+	BridgeSocket, KernelSocket uint64
+}

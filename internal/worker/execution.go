@@ -1,0 +1,170 @@
+//go:build linux
+
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/writ-sandbox/writ/internal/wire/bootlink"
+	"github.com/writ-sandbox/writ/internal/wire/guard"
+	"github.com/writ-sandbox/writ/internal/wire/layout"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+	"github.com/writ-sandbox/writ/internal/worker/cgroup"
+	"github.com/writ-sandbox/writ/internal/worker/evidence"
+)
+
+const (
+	retryPause = 500 * time.Millisecond
+	// gatherPause lets journal lines gather into one commit. A step's close does not wait for it.
+	gatherPause = 20 * time.Millisecond
+)
+
+// execution is a host that this worker answers for.
+type execution struct {
+	dir string
+
+	// These are set before started is closed, and do not change after.
+	record    record
+	link      bootlink.Link
+	process   *hostProcess
+	transport *http.Transport
+	host      pb.HostServiceClient
+	started   chan struct{}
+
+	journal journal
+	// stopReason is set if the worker ends the execution itself.
+	stopReason atomic.Pointer[string]
+	// finished is closed when the ending is in the ledger and nothing is left on the machine.
+	finished chan struct{}
+
+	keysMu      sync.Mutex
+	keysVersion int64
+}
+
+func (w *Worker) newExecution(r record) *execution {
+	return &execution{
+		dir: filepath.Join(w.config.Dir, r.Route.Sandbox), record: r, process: goneProcess(),
+		started: make(chan struct{}), finished: make(chan struct{}),
+		journal: journal{control: w.config.Control, execution: &pb.Execution{Sandbox: r.Route.Sandbox, Generation: r.Route.Generation}},
+	}
+}
+
+// connect makes every new connection to the host verify its processes first.
+func (e *execution) connect(processes evidence.Sandbox) {
+	e.record.Processes = &processes
+	e.transport = &http.Transport{
+		DisableCompression: true, MaxIdleConnsPerHost: 16, IdleConnTimeout: 30 * time.Second, MaxResponseHeaderBytes: 16 << 10,
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return processes.Dial(ctx, filepath.Join(e.dir, hostDir, bootlink.BridgeSocket))
+		},
+	}
+	e.host = pb.NewHostServiceClient(guard.Caller{Transport: e.transport}, "http://next", connect.WithReadMaxBytes(layout.MaxMessage))
+}
+
+func (e *execution) running() bool { return isClosed(e.started) && !isClosed(e.process.exited) }
+
+// shareKeys brings the host's keys up to date, so that it knows any key that the worker has accepted.
+func (e *execution) shareKeys(ctx context.Context, keys *pb.KeySet) error {
+	e.keysMu.Lock()
+	defer e.keysMu.Unlock()
+	if e.keysVersion >= keys.GetVersion() {
+		return nil
+	}
+	_, err := e.host.SetKeys(ctx, keys)
+	if err == nil {
+		e.keysVersion = keys.GetVersion()
+	}
+	return err
+}
+
+func (e *execution) stop(reason string) {
+	e.stopReason.CompareAndSwap(nil, &reason)
+	e.process.kill()
+}
+
+// tend carries the journal to the ledger while the host lives, and then
+// clears up after it. If ctx ends first, the next worker takes over.
+func (w *Worker) tend(ctx context.Context, e *execution) {
+	defer e.letGo()
+	alive, died := context.WithCancel(ctx)
+	defer died()
+	go func() {
+		select {
+		case <-e.process.exited:
+			died()
+		case <-alive.Done():
+		}
+	}()
+	for e.running() && alive.Err() == nil {
+		err := e.journal.flush(alive, nil)
+		if err == nil {
+			_, err = e.host.AwaitJournal(alive, &pb.AwaitJournalRequest{Offset: e.journal.reported()})
+		}
+		if err != nil {
+			pause(alive, retryPause)
+		}
+		pause(alive, gatherPause)
+	}
+	for ctx.Err() == nil {
+		err := e.journal.flush(ctx, w.ending(e))
+		if err == nil {
+			err = errors.Join(cgroup.Remove(e.record.Cgroups), os.RemoveAll(e.dir))
+		}
+		if err == nil {
+			w.retire(e)
+			return
+		}
+		w.config.Log.Warn("cannot clear up after an execution yet", "sandbox", e.record.Route.Sandbox, "error", err)
+		pause(ctx, retryPause)
+	}
+}
+
+func (w *Worker) ending(e *execution) *pb.Ending {
+	switch stopped := e.stopReason.Load(); {
+	case e.record.BootID != w.bootID:
+		return &pb.Ending{Reason: "its machine restarted", Gap: true}
+	case cgroup.RanOutOfMemory(e.record.Cgroups):
+		return &pb.Ending{Reason: "it exceeded its memory limit"}
+	case stopped != nil:
+		return &pb.Ending{Reason: *stopped}
+	}
+	return &pb.Ending{Reason: cmp.Or(lastWords(e.dir, 1), "its host died")}
+}
+
+func (e *execution) letGo() {
+	e.process.forget()
+	e.journal.file.Close()
+	if e.link.UnixConn != nil {
+		e.link.Close()
+	}
+	if e.transport != nil {
+		e.transport.CloseIdleConnections()
+	}
+}
+
+func pause(ctx context.Context, duration time.Duration) {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+}
+
+func isClosed(channel chan struct{}) bool {
+	select {
+	case <-channel:
+		return true
+	default:
+		return false
+	}
+}
