@@ -180,7 +180,7 @@ func echoWebSocket(rw http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	defer conn.CloseNow()
+	defer func() { _ = conn.CloseNow() }()
 	for {
 		kind, message, err := conn.Read(context.Background())
 		if err != nil || conn.Write(context.Background(), kind, append(message, r.Header.Get("Authorization")...)) != nil {

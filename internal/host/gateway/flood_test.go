@@ -18,7 +18,6 @@ import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
-	"gvisor.dev/gvisor/pkg/tcpip/stack"
 
 	"github.com/writ-sandbox/writ/internal/host/gateway/link"
 )
@@ -51,10 +50,8 @@ func TestPendingHandshakesAreLimited(t *testing.T) {
 			return Owner{Step: theStep}, nil
 		}
 	})
-	// The guest's stack never hears of these, so they stay half open until Close.
-	w.guest.stack.SetTransportProtocolHandler(header.TCPProtocolNumber, ignoreSegment)
 	for i := range MaxPendingHandshakes {
-		w.guest.inject(synFrame(GuestAddress.Addr(), uint16(1+i)))
+		w.guest.inject(synFrame(GuestAddress.Addr(), deafPorts-uint16(i)))
 		eventually(t, "an attempt", func() bool { return waiting.Load() > int64(i) })
 	}
 	w.wantConnectionRefused()
@@ -174,7 +171,7 @@ func TestGarbageOnTheLinkHarmsNothing(t *testing.T) {
 	w := apiWorld(t, publicOnly)
 	random := rand.New(rand.NewPCG(1, 2))
 	for i := range 20_000 {
-		frame := append(synFrame(GuestAddress.Addr(), uint16(i)), make([]byte, 64)...)
+		frame := append(synFrame(GuestAddress.Addr(), deafPorts+1+uint16(i%10_000)), make([]byte, 64)...)
 		for range 1 + random.IntN(8) {
 			frame[random.IntN(len(frame))] = byte(random.Uint32())
 		}
@@ -211,5 +208,3 @@ func (g *guest) inject(frame []byte) {
 		time.Sleep(time.Millisecond)
 	}
 }
-
-func ignoreSegment(stack.TransportEndpointID, *stack.PacketBuffer) bool { return true }

@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log"
 	"net"
@@ -11,6 +12,8 @@ import (
 	"strconv"
 	"sync/atomic"
 )
+
+var errBrokenUpload = errors.New("the request's body is malformed or was cut short")
 
 // discardLog keeps errors, which can quote an upstream's bytes, out of the log.
 var discardLog = log.New(io.Discard, "", 0)
@@ -100,7 +103,10 @@ type uploadBody struct {
 
 func (b *uploadBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if err == io.EOF && !b.ended.Swap(true) {
+	if err != nil && !errors.Is(err, io.EOF) {
+		return n, errBrokenUpload
+	}
+	if err != nil && !b.ended.Swap(true) {
 		for name := range b.trailer {
 			b.trailer[name] = b.in.Trailer[name]
 		}

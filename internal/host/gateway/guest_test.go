@@ -23,6 +23,9 @@ import (
 	"github.com/writ-sandbox/writ/internal/host/gateway/link"
 )
 
+// The guest does not answer on ports up to deafPorts, so a handshake forged from one stays half open.
+const deafPorts = 300
+
 // A guest is a second network stack, whose only link is a socket pair to the gateway.
 type guest struct {
 	stack *stack.Stack
@@ -49,6 +52,9 @@ func attachGuest(t testing.TB, g *Gateway) *guest {
 		endpoint.Attach(nil)
 		s.Destroy()
 		check(t, unix.Close(fds[1]))
+	})
+	s.SetTransportProtocolHandler(tcp.ProtocolNumber, func(id stack.TransportEndpointID, _ *stack.PacketBuffer) bool {
+		return id.LocalPort <= deafPorts
 	})
 	own := tcpip.AddressWithPrefix{Address: tcpip.AddrFrom4(GuestAddress.Addr().As4()), PrefixLen: GuestAddress.Bits()}
 	sack := tcpip.TCPSACKEnabled(true)

@@ -55,7 +55,7 @@ func writeUpstreamFailure(w http.ResponseWriter, err error) {
 // describeFailure uses only fixed texts: an error can quote an inside address,
 // or bytes in which the upstream echoed the credential.
 func describeFailure(err error) string {
-	for _, known := range []error{errUnresolved, errUnreachable, errTooManyUpstreams, errNotWebSocket} {
+	for _, known := range []error{errUnresolved, errUnreachable, errTooManyUpstreams, errNotWebSocket, errBrokenUpload} {
 		if errors.Is(err, known) {
 			return known.Error()
 		}

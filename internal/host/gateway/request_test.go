@@ -159,6 +159,33 @@ func TestStreamsAreFullDuplex(t *testing.T) {
 	}
 }
 
+func TestAnswerBeforeTheUploadEndsClosesTheConnection(t *testing.T) {
+	w := apiWorld(t, everything)
+	w.serveTLS(443, "api.test", func(rw http.ResponseWriter, _ *http.Request) { rw.WriteHeader(http.StatusRequestEntityTooLarge) })
+	a := w.sendToAPI(head("PUT /", "api.test", "Content-Length: 100") + "only the start")
+	equal(t, "status", a.StatusCode, http.StatusRequestEntityTooLarge)
+	equal(t, "closing", a.Close, true)
+}
+
+func TestBrokenUploadIsNotBlamedOnTheUpstream(t *testing.T) {
+	w := apiWorld(t, everything)
+	w.serveTLS(443, "api.test", func(_ http.ResponseWriter, r *http.Request) {
+		if _, err := io.ReadAll(r.Body); err == nil {
+			t.Error("the upstream took the body for whole")
+		}
+	})
+	a := w.sendToAPI(head("PUT /", "api.test", "Transfer-Encoding: chunked") + "1\r\nx\r\nnot a size\r\n")
+	equal(t, "detail", w.wantProblem(a, http.StatusBadGateway, CodeUpstreamFailed).Detail, errBrokenUpload.Error())
+}
+
+func TestMalformedRequestAfterAGoodOneIsRecorded(t *testing.T) {
+	w := apiWorld(t, everything)
+	conn := w.connectTLS("api.test:443", "api.test")
+	w.wantUse(send(conn, head("GET /", "api.test")))
+	equal(t, "status", send(conn, "garbage\r\n\r\n").StatusCode, http.StatusBadRequest)
+	w.wantRecordedDenial(CodeMalformedRequest)
+}
+
 func TestLargeBodiesPassUnchanged(t *testing.T) {
 	body := strings.Repeat("0123456789abcde\x00\xff", 200_000)
 	for _, protocol := range bothVersions {
@@ -184,7 +211,7 @@ func TestSwitchToAnythingButAWebSocketIsRefused(t *testing.T) {
 		w.serveTLS(443, "api.test", func(rw http.ResponseWriter, _ *http.Request) {
 			conn, _, _ := rw.(http.Hijacker).Hijack()
 			defer conn.Close()
-			fmt.Fprintf(conn, "HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: %s\r\nSec-WebSocket-Accept: %s\r\n\r\n", c.upgrade, c.accept)
+			_, _ = fmt.Fprintf(conn, "HTTP/1.1 101 Switching\r\nConnection: Upgrade\r\nUpgrade: %s\r\nSec-WebSocket-Accept: %s\r\n\r\n", c.upgrade, c.accept)
 		}, "http/1.1")
 		equal(t, "detail", w.wantProblem(w.sendToAPI(c.request), http.StatusBadGateway, CodeUpstreamFailed).Detail, errNotWebSocket.Error())
 	}
