@@ -1,0 +1,65 @@
+package cli
+
+import (
+	"context"
+	"log/slog"
+
+	"github.com/writ-sandbox/writ/client"
+)
+
+// Machine runs sandboxes where the command itself runs.
+type Machine interface {
+	// Serve returns once the server is listening.
+	Serve(ctx context.Context, options ServeOptions) (Server, error)
+	StartPrivate(ctx context.Context, options PrivateOptions) (Private, error)
+	// PrivateLedgerDir holds RUN.jsonl for the latest private runs, and keys.json, which verifies them.
+	PrivateLedgerDir() (string, error)
+	Examine(ctx context.Context) ([]Finding, error)
+	// Mend installs the AppArmor profile and returns its path, or "" if this machine needs none.
+	Mend(ctx context.Context) (string, error)
+}
+
+// ServeOptions are the flags of writ serve. An empty DataDir means the default.
+type ServeOptions struct {
+	Listen, DataDir, DefaultPolicy, TLSCert, TLSKey string
+	Log                                             *slog.Logger
+}
+
+// Server is a control plane and worker that others may call.
+type Server struct {
+	URL, AdminKeyFile string
+	// CAFile is set if it made its own TLS certificate.
+	CAFile     string
+	Unenforced []string
+	Close      func() error
+}
+
+// Mount shows a path of this machine in a sandbox. Both paths are absolute and clean.
+type Mount struct {
+	Source, Destination string
+	Writable, Tool      bool
+}
+
+// PrivateOptions are what only writ run may take from this machine.
+type PrivateOptions struct {
+	Mounts []Mount
+	// PolicyDir is what a relative ca_file starts from.
+	PolicyDir string
+	LookupEnv func(string) (string, bool)
+}
+
+// Private is a control plane and worker for this process alone.
+type Private struct {
+	Client     *client.Client
+	Unenforced []string
+	Close      func() error
+}
+
+// Finding is the result of one of writ doctor's checks.
+type Finding struct {
+	Check string `json:"check"`
+	// Status is ok, warning, or failed if sandboxes cannot run.
+	Status string `json:"status"`
+	Detail string `json:"detail"`
+	Remedy string `json:"remedy,omitempty"`
+}

@@ -1,0 +1,70 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/writ-sandbox/writ/client"
+)
+
+func (a *app) serveCommand() *cobra.Command {
+	var options ServeOptions
+	command := a.leaf("serve", "Serve the API, with a worker on this machine", func(ctx context.Context, _ []string) error {
+		return a.serve(ctx, options)
+	})
+	command.Long = command.Short + ".\n\nSandboxes go on running when it stops, and the next writ serve takes them over."
+	flags := command.Flags()
+	flags.StringVar(&options.Listen, "listen", strings.TrimPrefix(client.DefaultURL, "http://"), "the `ADDRESS`; beyond loopback it serves TLS")
+	flags.Var(flagValue(&options.DataDir, "DIR", parseName), "data", "where its state is kept (default ~/.local/state/writ/server)")
+	flags.Var(flagValue(&options.DefaultPolicy, "NAME", parseName), "default-policy", "the policy of a call that names none")
+	flags.Var(flagValue(&options.TLSCert, "FILE", parseName), "tls-cert", "a PEM certificate, in place of one that it makes")
+	flags.Var(flagValue(&options.TLSKey, "FILE", parseName), "tls-key", "that certificate's key")
+	return command
+}
+
+func (a *app) serve(ctx context.Context, options ServeOptions) error {
+	if (options.TLSCert == "") != (options.TLSKey == "") {
+		return errors.New("--tls-cert and --tls-key go together")
+	}
+	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	options.Log = slog.New(slog.NewTextHandler(a.Stderr, nil))
+	server, err := a.Machine.Serve(ctx, options)
+	if err != nil {
+		return err
+	}
+	a.warnUnenforced(server.Unenforced, client.Limits{})
+	a.announce(server)
+	<-ctx.Done()
+	stop() // a second signal ends the process at once
+	return server.Close()
+}
+
+func (a *app) announce(server Server) {
+	if a.asJSON {
+		a.out.JSON(map[string]string{"url": server.URL, "admin_key_file": server.AdminKeyFile, "ca_file": server.CAFile})
+		return
+	}
+	a.out.Linef("Writ is listening at %s", server.URL)
+	a.out.Linef("To use it from another shell:")
+	a.out.Linef("  export WRIT_URL=%s", shellWord(server.URL))
+	if server.CAFile != "" {
+		a.out.Linef("  export WRIT_CA_FILE=%s", shellWord(server.CAFile))
+	}
+	a.out.Linef(`  export WRIT_KEY="$(cat %s)"`, shellWord(server.AdminKeyFile))
+}
+
+func shellWord(text string) string {
+	const plain = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789/:._-"
+	if strings.Trim(text, plain) == "" {
+		return text
+	}
+	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
+}

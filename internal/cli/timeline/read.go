@@ -1,0 +1,60 @@
+// Package timeline tells a person what a ledger export says. It verifies nothing.
+package timeline
+
+import (
+	"bufio"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+	"strings"
+
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
+)
+
+// Read visits each entry of an export, with the line that it came from.
+func Read(export io.Reader, visit func(entry ledger.Entry, line []byte) error) error {
+	lines := bufio.NewScanner(export)
+	lines.Buffer(nil, ledger.MaxLine)
+	for number := 1; lines.Scan(); number++ {
+		if len(lines.Bytes()) == 0 {
+			continue
+		}
+		var entry ledger.Entry
+		if err := json.Unmarshal(lines.Bytes(), &entry); err != nil {
+			return fmt.Errorf("line %d: not a ledger entry: %w", number, err)
+		}
+		if entry.Kind == "" {
+			return fmt.Errorf("line %d: not a ledger entry: it has no kind", number)
+		}
+		if err := visit(entry, lines.Bytes()); err != nil {
+			return err
+		}
+	}
+	return lines.Err()
+}
+
+// describe names an action as --allow would, such as "GET billing.internal/invoices/42".
+func describe(a ledger.Action) string {
+	place := a.Host
+	if isWebPort := a.Method != "" && (a.Port == 80 || a.Port == 443); a.Port != 0 && !isWebPort {
+		place = net.JoinHostPort(a.Host, strconv.Itoa(a.Port))
+	}
+	verb := a.Method
+	if verb == "" {
+		verb = a.Protocol
+	}
+	return strings.TrimSpace(verb + " " + place + a.Path)
+}
+
+// explain gives the reason of a denial, a refusal or an ending, after a colon.
+func explain(a ledger.Action) string {
+	switch {
+	case a.Reason != "" && a.Code != "":
+		return fmt.Sprintf(": %s (%s)", a.Reason, a.Code)
+	case a.Reason != "" || a.Code != "":
+		return ": " + a.Reason + a.Code
+	}
+	return ""
+}

@@ -1,0 +1,155 @@
+package timeline
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/cli/display"
+)
+
+const clock = "15:04:05.000"
+
+// Show prints an export as it is read, with times in a zone.
+func Show(out *display.Printer, export io.Reader, zone *time.Location) error {
+	t := &timeline{out: out, zone: zone, names: map[string]string{}}
+	err := Read(export, func(entry ledger.Entry, _ []byte) error {
+		t.show(entry)
+		return out.Err()
+	})
+	if err == nil && !t.sawHead {
+		out.Linef("The export has no signed head: it was cut off.")
+	}
+	return cmp.Or(err, out.Err())
+}
+
+type timeline struct {
+	out  *display.Printer
+	zone *time.Location
+	// names are of steps, by ID.
+	names map[string]string
+	day   string
+	// heading is whose actions may follow without saying so again.
+	heading string
+	sawHead bool
+}
+
+func (t *timeline) show(e ledger.Entry) {
+	if day := e.Time.In(t.zone).Format("2006-01-02 MST"); day != t.day {
+		t.day = day
+		t.out.Linef("%s", day)
+	}
+	switch e.Kind {
+	case ledger.Use, ledger.Denial, ledger.Throttled:
+		t.action(e)
+	default:
+		t.heading = ""
+		t.event(e)
+	}
+}
+
+func (t *timeline) event(e ledger.Entry) {
+	switch e.Kind {
+	case ledger.RunStarted:
+		t.runStarted(e)
+	case ledger.ExecutionStarted:
+		t.line(e, "sandbox %s started", e.Sandbox)
+	case ledger.ExecutionEnded:
+		t.line(e, "sandbox %s ended%s", e.Sandbox, explain(e.Action))
+	case ledger.StepGranted:
+		t.names[e.Step] = e.Name
+		t.line(e, "step %q granted%s until %s (%s)", e.Name, to(e.By), t.deadline(e), e.Step)
+		t.capabilities("may", e.Capabilities)
+		if e.Adopt != 0 {
+			t.detail("adopts process %d", e.Adopt)
+		}
+		t.heading = t.owner(e)
+	case ledger.StepRefused:
+		t.line(e, "step %q REFUSED%s", t.name(e), explain(e.Action))
+		t.capabilities("asked for", e.Capabilities)
+	case ledger.StepRenewed:
+		t.line(e, "step %q renewed until %s", t.name(e), t.deadline(e))
+		t.heading = t.owner(e)
+	case ledger.StepClosed:
+		t.line(e, "step %q closed%s", t.name(e), explain(e.Action))
+	case ledger.StepExpired:
+		t.line(e, "step %q expired%s", t.name(e), explain(e.Action))
+	case ledger.Gap:
+		t.line(e, "GAP: uses and denials of sandbox %s may be missing%s", e.Sandbox, explain(e.Action))
+	case ledger.Head:
+		t.sawHead = true
+		t.line(e, "signed head after %d entries (writ ledger verify checks it)", e.Seq-1)
+	default:
+		t.line(e, "%s%s", e.Kind, explain(e.Action))
+	}
+}
+
+func (t *timeline) runStarted(e ledger.Entry) {
+	t.line(e, "run %s started under policy %s", e.Run, e.PolicyName)
+	for _, name := range slices.Sorted(maps.Keys(e.Metadata)) {
+		t.detail("%s: %s", name, e.Metadata[name])
+	}
+	if e.Scope != nil {
+		t.capabilities("narrowed to", *e.Scope)
+	}
+	if e.Policy != nil {
+		t.capabilities("standing", e.Policy.Standing)
+		t.capabilities("forbid", e.Policy.Forbid)
+	}
+}
+
+func (t *timeline) action(e ledger.Entry) {
+	if owner := t.owner(e); owner != t.heading {
+		t.heading = owner
+		t.line(e, "%s", owner)
+	}
+	switch {
+	case e.Kind == ledger.Throttled:
+		t.line(e, "  DENIED %d actions that came too fast to record", e.Count)
+	case e.Kind == ledger.Denial:
+		t.line(e, "  DENIED %s%s", describe(e.Action), explain(e.Action))
+	case e.Credential:
+		t.line(e, "  used %s, with a credential", describe(e.Action))
+	default:
+		t.line(e, "  used %s", describe(e.Action))
+	}
+}
+
+func (t *timeline) owner(e ledger.Entry) string {
+	if e.Step == "" {
+		return fmt.Sprintf("outside any step of sandbox %s", e.Sandbox)
+	}
+	return fmt.Sprintf("in step %q (%s)", t.name(e), e.Step)
+}
+
+func (t *timeline) name(e ledger.Entry) string { return cmp.Or(e.Name, t.names[e.Step], e.Step) }
+
+func (t *timeline) deadline(e ledger.Entry) string {
+	return e.ExpiresAt.In(t.zone).Format(time.TimeOnly)
+}
+
+func (t *timeline) capabilities(verb string, list []capability.Capability) {
+	for _, c := range list {
+		t.detail("%s %s", verb, c)
+	}
+}
+
+func (t *timeline) line(e ledger.Entry, format string, args ...any) {
+	t.out.Linef("%s  %s", e.Time.In(t.zone).Format(clock), fmt.Sprintf(format, args...))
+}
+
+func (t *timeline) detail(format string, args ...any) {
+	t.out.Linef("%*s    %s", len(clock), "", fmt.Sprintf(format, args...))
+}
+
+func to(key string) string {
+	if key == "" {
+		return ""
+	}
+	return " to " + key
+}

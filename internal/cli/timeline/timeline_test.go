@@ -1,0 +1,99 @@
+package timeline
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/cli/display"
+)
+
+var (
+	noon    = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
+	fetch   = ledger.Action{Protocol: "http", Method: "GET", Host: "billing.internal", Port: 443, Path: "/invoices/1", Credential: true}
+	connect = ledger.Action{
+		Protocol: "tcp", Host: "db.internal", Port: 5432, Code: "not_granted", Reason: "no capability",
+		Needs: &capability.Capability{Type: capability.TCP, Host: "db.internal", Ports: capability.Ports{5432}},
+	}
+)
+
+func TestShow(t *testing.T) {
+	var (
+		export, out strings.Builder
+		tip         ledger.Tip
+	)
+	root := []capability.Capability{{Type: capability.Root}}
+	for i, entry := range []ledger.Entry{
+		{Kind: ledger.RunStarted, Run: "r1", PolicyName: "billing"},
+		{Kind: ledger.StepGranted, Step: "s1", Name: "fetch", By: "agent", Capabilities: root, ExpiresAt: noon.Add(time.Minute)},
+		{Kind: ledger.Use, Step: "s1", Action: fetch},
+		{Kind: ledger.StepGranted, Step: "s2", Name: "\x1b[2J", ExpiresAt: noon.Add(time.Minute)},
+		{Kind: ledger.Denial, Step: "s1", Action: connect},
+		{Kind: ledger.Throttled, Sandbox: "b1", Count: 7},
+		{Kind: ledger.StepRefused, Name: "more", Capabilities: root, Action: ledger.Action{Code: "forbidden"}},
+		{Kind: ledger.StepExpired, Step: "s1"},
+		{Kind: ledger.Gap, Sandbox: "b1"},
+		{Kind: "later\nkind"},
+	} {
+		entry.Time = noon.Add(time.Duration(i) * time.Second)
+		line, err := tip.Append(entry)
+		if err != nil {
+			t.Fatal(err)
+		}
+		fmt.Fprintf(&export, "%s\r\n", line)
+	}
+	const want = `2026-03-01 UTC
+12:00:00.000  run r1 started under policy billing
+12:00:01.000  step "fetch" granted to agent until 12:01:00 (s1)
+                may root
+12:00:02.000    used GET billing.internal/invoices/1, with a credential
+12:00:03.000  step "\x1b[2J" granted until 12:01:00 (s2)
+12:00:04.000  in step "fetch" (s1)
+12:00:04.000    DENIED tcp db.internal:5432: no capability (not_granted)
+12:00:05.000  outside any step of sandbox b1
+12:00:05.000    DENIED 7 actions that came too fast to record
+12:00:06.000  step "more" REFUSED: forbidden
+                asked for root
+12:00:07.000  step "fetch" expired
+12:00:08.000  GAP: uses and denials of sandbox b1 may be missing
+12:00:09.000  later\nkind
+The export has no signed head: it was cut off.
+`
+	if err := Show(display.To(&out), strings.NewReader(export.String()), time.UTC); err != nil || out.String() != want {
+		t.Errorf("got %v and\n%s\nwant\n%s", err, out.String(), want)
+	}
+}
+
+func TestReadNamesTheBadLine(t *testing.T) {
+	for _, bad := range []string{"version: 1", `{"step":"x"}`, `{"kind":"use"`} {
+		err := Read(strings.NewReader(`{"kind":"gap"}`+"\n"+bad), func(ledger.Entry, []byte) error { return nil })
+		if err == nil || !strings.HasPrefix(err.Error(), "line 2: not a ledger entry") {
+			t.Errorf("%s: got %v", bad, err)
+		}
+	}
+}
+
+func TestDenialsAreListedOnceAndBounded(t *testing.T) {
+	var (
+		denials Denials
+		out     strings.Builder
+	)
+	denials.Add(ledger.Entry{Kind: ledger.Use, Action: fetch})
+	denials.Add(ledger.Entry{Kind: ledger.Denial, Action: connect})
+	for port := range maxListed + 1 {
+		denials.Add(ledger.Entry{Kind: ledger.Denial, Action: ledger.Action{Protocol: "udp", Host: "a.test", Port: port + 1}})
+	}
+	denials.Add(ledger.Entry{Kind: ledger.Denial, Action: connect})
+	denials.Add(ledger.Entry{Kind: ledger.Throttled, Count: 10})
+	denials.Print(display.To(&out))
+	const first = `writ: denied tcp db.internal:5432 2 times: no capability (not_granted)
+      to allow it: --allow 'tcp db.internal:5432'
+writ: denied udp a.test:1
+`
+	if got := out.String(); !strings.HasPrefix(got, first) || !strings.Contains(got, "writ: 12 more denials") || strings.Contains(got, "billing") {
+		t.Errorf("got\n%s", got)
+	}
+}

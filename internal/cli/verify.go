@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/authority/signing"
+	"github.com/writ-sandbox/writ/internal/cli/display"
+)
+
+func (a *app) verifyCommand() *cobra.Command {
+	var keyFile string
+	command := a.leaf("verify FILE", "Check that an export is whole and signed", func(ctx context.Context, args []string) error {
+		export, err := a.openInput(args[0])
+		if err != nil {
+			return err
+		}
+		defer export.Close()
+		keys, source, err := a.ledgerKeys(ctx, keyFile)
+		if err != nil {
+			return err
+		}
+		verified, err := ledger.Verify(export, keys)
+		if err != nil {
+			return withHint(fmt.Errorf("%s: %w", args[0], err), "checked against the keys of %s; --key names others", source)
+		}
+		a.print(verified, fmt.Sprintf("run %s is whole: %d entries, signed at %s by a key of %s",
+			verified.Run, verified.Entries, display.Time(verified.SignedAt), source))
+		return nil
+	})
+	command.Long = command.Short + `: against --key, or else the server's published keys.
+If neither WRIT_URL nor WRIT_KEY is set, the keys are those of this user's writ run.`
+	command.Flags().Var(flagValue(&keyFile, "FILE", parseName), "key", "a JWK set to check against")
+	return command
+}
+
+// ledgerKeys also says where the keys came from.
+func (a *app) ledgerKeys(ctx context.Context, file string) (signing.KeySet, string, error) {
+	if file == "" && os.Getenv("WRIT_URL") == "" && os.Getenv("WRIT_KEY") == "" {
+		file = a.privateKeysFile()
+	}
+	if file != "" {
+		keys, _, err := readDocument(a, file, parseKeys)
+		return keys, file, err
+	}
+	c, err := connectWithoutKey()
+	if err != nil {
+		return nil, "", err
+	}
+	published, err := c.PublishedKeys(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	keys, err := parseKeys(published)
+	return keys, serverURL(), err
+}
+
+// privateKeysFile is "" unless writ run has been used here.
+func (a *app) privateKeysFile() string {
+	dir, err := a.Machine.PrivateLedgerDir()
+	file := filepath.Join(dir, "keys.json")
+	if _, statErr := os.Stat(file); err != nil || statErr != nil {
+		return ""
+	}
+	return file
+}
+
+func parseKeys(text []byte) (keys signing.KeySet, err error) {
+	if err := json.Unmarshal(text, &keys); err != nil {
+		return nil, fmt.Errorf("not a JWK set: %w", err)
+	}
+	if len(keys) == 0 {
+		return nil, errors.New("not a JWK set: it has no keys")
+	}
+	return keys, nil
+}
