@@ -4,7 +4,6 @@ package guest
 
 import (
 	"errors"
-	"fmt"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -20,10 +19,6 @@ import (
 
 // prepareSystem does what needs no identity.
 func prepareSystem() error {
-	// Without root on the machine, the agent starts as the only user that is mapped there.
-	if err := errors.Join(syscall.Setresgid(0, 0, 0), syscall.Setresuid(0, 0, 0)); err != nil {
-		return fmt.Errorf("become root: %w", err)
-	}
 	unix.Umask(0o022)
 	return errors.Join(
 		unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""),

@@ -5,9 +5,9 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"regexp"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect"
@@ -20,7 +20,10 @@ import (
 	"github.com/writ-sandbox/writ/internal/wire/relay"
 )
 
-const startTimeout = time.Minute
+const (
+	startTimeout   = time.Minute
+	lastWordsGrace = 200 * time.Millisecond
+)
 
 // sandboxID is checked because it names a directory.
 var sandboxID = regexp.MustCompile(`^[a-z0-9]{1,64}$`)
@@ -96,11 +99,14 @@ func (s service) Start(ctx context.Context, request *pb.StartRequest) (*pb.Start
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
 	if err = s.launch(ctx, e, request); err != nil {
+		// A host that is failing gets a moment to say why.
+		select {
+		case <-e.process.exited:
+		case <-time.After(lastWordsGrace):
+		}
 		e.stop("it did not start")
 		<-e.process.exited
-		if said := lastWords(e.dir, 6); said != "" {
-			err = fmt.Errorf("%w: %s", err, said)
-		}
+		err = connect.NewError(connect.CodeUnavailable, errors.New(strings.TrimSpace(err.Error()+"\n"+lastWords(e.dir, 6))))
 	}
 	close(e.started)
 	s.routines.Go(func() { s.tend(s.life, e) })

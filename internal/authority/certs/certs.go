@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"slices"
 	"time"
 )
 
@@ -64,7 +65,12 @@ func (root Issuer) Intermediate(name string, now, notAfter time.Time) (Issuer, e
 // Leaf returns a certificate for a name or an IP literal, followed in its chain
 // by the issuer's. It lasts as long as the issuer. Without usages it is a server's.
 func (i Issuer) Leaf(host string, now time.Time, usages ...x509.ExtKeyUsage) (tls.Certificate, error) {
-	if host == "" {
+	return i.LeafFor([]string{host}, now, usages...)
+}
+
+// LeafFor is Leaf for several names and IP literals.
+func (i Issuer) LeafFor(hosts []string, now time.Time, usages ...x509.ExtKeyUsage) (tls.Certificate, error) {
+	if len(hosts) == 0 || slices.Contains(hosts, "") {
 		return tls.Certificate{}, errors.New("a leaf certificate needs a host")
 	}
 	parent, parentKey, err := i.parse(now)
@@ -82,13 +88,15 @@ func (i Issuer) Leaf(host string, now time.Time, usages ...x509.ExtKeyUsage) (tl
 		ExtKeyUsage:           usages,
 		BasicConstraintsValid: true,
 	}
-	if len(host) <= maxCommonName {
-		template.Subject.CommonName = host
+	if len(hosts[0]) <= maxCommonName {
+		template.Subject.CommonName = hosts[0]
 	}
-	if ip, err := netip.ParseAddr(host); err == nil {
-		template.IPAddresses = append(template.IPAddresses, ip.AsSlice())
-	} else {
-		template.DNSNames = []string{host}
+	for _, host := range hosts {
+		if ip, err := netip.ParseAddr(host); err == nil {
+			template.IPAddresses = append(template.IPAddresses, ip.AsSlice())
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
 	}
 	der, key, err := sign(template, parent, parentKey)
 	if err != nil {
@@ -96,7 +104,7 @@ func (i Issuer) Leaf(host string, now time.Time, usages ...x509.ExtKeyUsage) (tl
 	}
 	leaf, err := x509.ParseCertificate(der)
 	if err != nil {
-		return tls.Certificate{}, fmt.Errorf("certificate for %q: %w", host, err)
+		return tls.Certificate{}, fmt.Errorf("certificate for %q: %w", hosts[0], err)
 	}
 	return tls.Certificate{Certificate: [][]byte{der, i.CertificateDER}, PrivateKey: key, Leaf: leaf}, nil
 }

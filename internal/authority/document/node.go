@@ -209,3 +209,19 @@ func (n *Node) is(want kind, description string) bool {
 	}
 	return n.kind == want
 }
+
+// Number returns a number from 0 to limit, or 0 if the node is absent.
+func (n *Node) Number(limit float64) float64 {
+	if !n.Given() {
+		return 0
+	}
+	number, err := strconv.ParseFloat(n.Text(), 64)
+	if err == nil && number >= 0 && number <= limit {
+		return number
+	}
+	n.Failf("%.40q is not a number from 0 to %.0f", n.text, limit)
+	return 0
+}
+
+// IsMapping reports whether the node is a mapping, for a field that has more than one form.
+func (n *Node) IsMapping() bool { return n.kind == mapping }

@@ -26,10 +26,11 @@ const adoptIsNetworkOnly = "an adopted process gets network capabilities only, s
 
 // ParseRequest reads a capability request in YAML or JSON, and returns it canonical.
 func ParseRequest(text []byte) (Request, error) {
-	return document.Read(text, MaxRequestBytes, decodeRequest)
+	return document.Read(text, MaxRequestBytes, DecodeRequest)
 }
 
-func decodeRequest(n *document.Node) Request {
+// DecodeRequest reads a capability request that is part of a larger document.
+func DecodeRequest(n *document.Node) Request {
 	n.Required().OnlyFields([]string{"step", "capabilities", "ttl_seconds", "adopt"}, "escalate")
 	r := Request{
 		Step:         decodeShortText(n.Get("step").Required(), MaxStepNameBytes),

@@ -23,6 +23,7 @@ type call [7]uintptr
 // Program is a list of system calls. It must stay reachable while its process lives.
 type Program struct {
 	calls []call
+	flags uintptr
 	// memory keeps what the calls point to on the heap, and alive.
 	memory []any
 }
@@ -53,10 +54,11 @@ func (p *Program) MountProc() {
 	p.add(unix.SYS_MOUNT, p.text("proc"), p.text("/proc"), p.text("proc"), unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC)
 }
 
-// BecomeInit adds what PID 1 owes its namespace: its orphans are reaped, and
-// their end sends no hang-up to the agent's session.
+// BecomeInit makes the process PID 1 of a new namespace. Its orphans are reaped,
+// and their end sends no hang-up to the agent's session.
 func (p *Program) BecomeInit() {
 	const ignore, signalSetSize = 1, 8
+	p.flags |= unix.CLONE_NEWPID
 	action := &[4]uintptr{ignore}
 	p.memory = append(p.memory, action)
 	p.add(unix.SYS_RT_SIGACTION, uintptr(unix.SIGCHLD), uintptr(unsafe.Pointer(action)), 0, signalSetSize)
@@ -99,7 +101,7 @@ func (p *Program) cloneWithSignalsBlocked() (int, error) {
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &all, &before); err != nil {
 		return 0, err
 	}
-	pid := clone(unix.CLONE_VM|uintptr(unix.SIGCHLD), &p.calls[0], len(p.calls))
+	pid := clone(p.flags|unix.CLONE_VM|uintptr(unix.SIGCHLD), &p.calls[0], len(p.calls))
 	if err := unix.PthreadSigmask(unix.SIG_SETMASK, &before, nil); err != nil {
 		return 0, err
 	}

@@ -90,7 +90,7 @@ func (s *Scope) onThread(job func() error) error {
 }
 
 func (s *Scope) enter() error {
-	if err := unix.Unshare(unix.CLONE_FS | unix.CLONE_NEWNS | unix.CLONE_NEWIPC | unix.CLONE_NEWPID); err != nil {
+	if err := unix.Unshare(unix.CLONE_FS | unix.CLONE_NEWNS | unix.CLONE_NEWIPC); err != nil {
 		return fmt.Errorf("make namespaces: %w", err)
 	}
 	if err := s.Plan.Apply(s.scratch); err != nil {
@@ -108,7 +108,20 @@ func (s *Scope) enter() error {
 	if err := view.SealProc(); err != nil {
 		return fmt.Errorf("seal /proc/sys: %w", err)
 	}
+	if err := s.joinInit(); err != nil {
+		return fmt.Errorf("join the step's PID namespace: %w", err)
+	}
 	return confineChildren(s.root)
+}
+
+// joinInit puts the thread's children in the init's PID namespace. gVisor lets no thread unshare one.
+func (s *Scope) joinInit() error {
+	namespace, err := unix.Openat(s.proc, "1/ns/pid", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(namespace)
+	return unix.Setns(namespace, unix.CLONE_NEWPID)
 }
 
 // Context ends when the scope begins to close.

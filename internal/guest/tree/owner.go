@@ -17,24 +17,22 @@ var ErrNoOwner = errors.New("no single step holds that connection")
 
 // Owner finds the tree that holds the guest's end of a TCP connection.
 func (f *Forest) Owner(source, destination netip.AddrPort) (*Tree, error) {
-	socket, err := findSocket(source, destination)
+	sockets, err := findSockets(source, destination)
 	if err != nil {
 		return nil, err
 	}
-	var owner *Tree
-	for _, t := range f.trees() {
-		if !t.holdsSocket(socket) {
-			continue
-		}
-		if owner != nil && owner.Step != t.Step {
+	var holders []*Tree
+	for _, socket := range sockets {
+		found := slices.DeleteFunc(f.trees(), func(t *Tree) bool { return !t.holdsSocket(socket) })
+		if len(found) == 0 {
 			return nil, ErrNoOwner
 		}
-		owner = t
+		holders = append(holders, found...)
 	}
-	if owner == nil {
+	if len(holders) == 0 || slices.ContainsFunc(holders, func(t *Tree) bool { return t.Step != holders[0].Step }) {
 		return nil, ErrNoOwner
 	}
-	return owner, nil
+	return holders[0], nil
 }
 
 func (t *Tree) holdsSocket(socket string) bool {
@@ -54,24 +52,37 @@ func (t *Tree) holdsSocket(socket string) bool {
 	})
 }
 
-// findSocket returns a connection's name as /proc/PID/fd gives it.
-func findSocket(source, destination netip.AddrPort) (string, error) {
-	const local, remote, inode = 1, 2, 9
-	// A dual-stack socket lists an IPv4 address as its last word.
-	from, to := tableAddress(source), tableAddress(destination)
+// findSockets returns every socket that the connection could be, named as in /proc/PID/fd.
+func findSockets(source, destination netip.AddrPort) ([]string, error) {
+	var sockets []string
 	for _, name := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
 		table, err := os.ReadFile(name)
 		if err != nil {
-			return "", err
+			return nil, err
 		}
-		for line := range strings.Lines(string(table)) {
-			fields := strings.Fields(line)
-			if len(fields) > inode && fields[inode] != "0" && strings.HasSuffix(fields[local], from) && strings.HasSuffix(fields[remote], to) {
-				return "socket:[" + fields[inode] + "]", nil
-			}
+		sockets = append(sockets, matchingSockets(string(table), source, destination)...)
+	}
+	return sockets, nil
+}
+
+func matchingSockets(table string, source, destination netip.AddrPort) (sockets []string) {
+	const (
+		local, remote, state, inode = 1, 2, 3, 9
+		synSent                     = "02"
+	)
+	// A dual-stack socket lists an IPv4 address as its last word.
+	from, to := tableAddress(source), tableAddress(destination)
+	for line := range strings.Lines(table) {
+		fields := strings.Fields(line)
+		if len(fields) <= inode || fields[inode] == "0" || !strings.HasSuffix(fields[local], from) {
+			continue
+		}
+		// gVisor shows no peer until the handshake is over.
+		if strings.HasSuffix(fields[remote], to) || (fields[state] == synSent && strings.HasSuffix(fields[remote], ":0000")) {
+			sockets = append(sockets, "socket:["+fields[inode]+"]")
 		}
 	}
-	return "", ErrNoOwner
+	return sockets
 }
 
 func tableAddress(a netip.AddrPort) string {

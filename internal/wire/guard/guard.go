@@ -94,12 +94,19 @@ func Verdict(response *http.Response) error {
 // Caller is an HTTP client that sends a grant with each call, and turns a verdict into its error.
 type Caller struct {
 	Transport http.RoundTripper
-	Token     string
+	// Sign is nil between a worker and its host, and between a host and its guest, where calls carry no grant.
+	Sign func() (string, error)
 }
 
 // Do makes one call.
 func (c Caller) Do(r *http.Request) (*http.Response, error) {
-	r.Header.Set(GrantHeader, c.Token)
+	if c.Sign != nil {
+		token, err := c.Sign()
+		if err != nil {
+			return nil, err
+		}
+		r.Header.Set(GrantHeader, token)
+	}
 	response, err := c.Transport.RoundTrip(r)
 	if err != nil {
 		return nil, err

@@ -113,10 +113,6 @@ func runInNewNetwork(runsc *exec.Cmd, network substrate.Network) (link *os.File,
 	go func() {
 		defer close(done)
 		runtime.LockOSThread() // never unlocked, so the thread ends with this goroutine
-		if err = unix.Unshare(unix.CLONE_NEWNET); err != nil {
-			err = fmt.Errorf("make a network namespace: %w", err)
-			return
-		}
 		if link, err = makeLink(network); err != nil {
 			err = fmt.Errorf("make the guest's link: %w", err)
 			return

@@ -5,6 +5,7 @@ package gvisor
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net"
 	"os"
@@ -17,54 +18,70 @@ import (
 
 const linkBuffer = 4 << 20
 
-// makeLink makes a veth pair in the calling thread's network namespace. runsc
-// takes the end that has an address. The other has none, and ends in the packet socket returned.
+// makeLink moves the calling thread to a new network namespace that has the guest's
+// end of a veth pair, for runsc to take. The other end is alone in a namespace that
+// only the returned packet socket keeps alive. Neither has a way to the machine's network.
 func makeLink(network substrate.Network) (*os.File, error) {
-	if err := os.WriteFile("/proc/sys/net/ipv6/conf/default/disable_ipv6", []byte("1"), 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	handle, err := netlink.NewHandle(unix.NETLINK_ROUTE)
+	gatewaySide, err := enterNewNetwork()
 	if err != nil {
 		return nil, err
 	}
-	defer handle.Close()
-	guest := &netlink.Veth{
-		LinkAttrs: netlink.LinkAttrs{Name: "eth0", MTU: network.MTU, HardwareAddr: network.GuestMAC, TxQLen: -1},
-		PeerName:  "gw0", PeerHardwareAddr: network.GatewayMAC, PeerTxQLen: -1,
-	}
-	if err := handle.LinkAdd(guest); err != nil {
+	defer gatewaySide.Close()
+	gatewayNamespace, err := os.Open("/proc/thread-self/ns/net")
+	if err != nil {
 		return nil, err
 	}
-	gateway, err := handle.LinkByName(guest.PeerName)
+	defer gatewayNamespace.Close()
+	// Without a protocol the socket hears nothing until it is bound.
+	socket, err := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return nil, err
+	}
+	guestSide, err := enterNewNetwork()
+	if err != nil {
+		return nil, err
+	}
+	defer guestSide.Close()
+
+	guest := &netlink.Veth{
+		LinkAttrs: netlink.LinkAttrs{Name: "eth0", MTU: network.MTU, HardwareAddr: network.GuestMAC, TxQLen: -1},
+		PeerName:  "gw0", PeerHardwareAddr: network.GatewayMAC, PeerTxQLen: -1, PeerNamespace: netlink.NsFd(gatewayNamespace.Fd()),
+	}
+	if err := guestSide.LinkAdd(guest); err != nil {
+		return nil, err
+	}
+	gateway, err := gatewaySide.LinkByName(guest.PeerName)
 	if err != nil {
 		return nil, err
 	}
 	const loopbackIndex = 1
 	address := &net.IPNet{IP: network.Guest.Addr().AsSlice(), Mask: net.CIDRMask(network.Guest.Bits(), 32)}
-	err = errors.Join(
-		handle.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}),
-		handle.LinkSetUp(gateway), handle.LinkSetUp(guest), handle.AddrAdd(guest, &netlink.Addr{IPNet: address}),
-		handle.RouteAdd(&netlink.Route{LinkIndex: guest.Index, Gw: network.Gateway.AsSlice()}),
+	return os.NewFile(uintptr(socket), "link"), errors.Join(
+		guestSide.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}),
+		gatewaySide.LinkSetUp(gateway), guestSide.LinkSetUp(guest), guestSide.AddrAdd(guest, &netlink.Addr{IPNet: address}),
+		guestSide.RouteAdd(&netlink.Route{LinkIndex: guest.Index, Gw: network.Gateway.AsSlice()}),
+		bindPacketSocket(socket, gateway.Attrs().Index),
 	)
-	if err != nil {
-		return nil, err
-	}
-	return openPacketSocket(gateway.Attrs().Index)
 }
 
-func openPacketSocket(device int) (*os.File, error) {
-	// Without a protocol the socket hears nothing yet, so these settings need not wait for the kernel's readers.
-	fd, err := unix.Socket(unix.AF_PACKET, unix.SOCK_RAW|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
+func enterNewNetwork() (*netlink.Handle, error) {
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		return nil, fmt.Errorf("make a network namespace: %w", err)
+	}
+	if err := os.WriteFile("/proc/sys/net/ipv6/conf/default/disable_ipv6", []byte("1"), 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
+	return netlink.NewHandle(unix.NETLINK_ROUTE)
+}
+
+func bindPacketSocket(fd, device int) error {
 	all := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ALL))
 	// Only root may exceed the machine's ceiling for buffers.
 	receive, send := unix.SO_RCVBUFFORCE, unix.SO_SNDBUFFORCE
 	if unix.SetsockoptInt(fd, unix.SOL_SOCKET, receive, linkBuffer) != nil {
 		receive, send = unix.SO_RCVBUF, unix.SO_SNDBUF
 	}
-	return os.NewFile(uintptr(fd), "link"), errors.Join(
+	return errors.Join(
 		unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_VNET_HDR, 1),
 		unix.SetsockoptInt(fd, unix.SOL_SOCKET, receive, linkBuffer), unix.SetsockoptInt(fd, unix.SOL_SOCKET, send, linkBuffer),
 		unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: all, Ifindex: device}),

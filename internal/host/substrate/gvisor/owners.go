@@ -26,7 +26,6 @@ func mapOwners(config *specs.Spec, mounts []*pb.Mount) error {
 		// The worker has mapped its own user to the guest's already.
 		linux.UIDMappings = []specs.LinuxIDMapping{{ContainerID: layout.UserID, HostID: layout.UserID, Size: 1}}
 		linux.GIDMappings = linux.UIDMappings
-		config.Process.User = specs.User{UID: layout.UserID, GID: layout.UserID}
 	} else {
 		if len(mounts) == 0 {
 			return nil

@@ -15,6 +15,7 @@ import (
 
 	"gvisor.dev/gvisor/runsc/cli/maincli"
 
+	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
@@ -30,15 +31,29 @@ func BecomeRunsc() {
 		return
 	}
 	latencyMonitoring.Do(func() {})
-	if size, err := os.ReadFile(sizeFlagsFile); err == nil && os.Args[0] == "runsc-sandbox" {
-		containerID := len(os.Args) - 1
-		os.Args = slices.Insert(os.Args, containerID, strings.Fields(string(size))...)
-	}
+	os.Args = amended(os.Args)
 	maincli.Main()
 }
 
 // sizeFlagsFile has flags for the kernel process, which runsc would derive only from control groups that it made itself.
 const sizeFlagsFile = "/tmp/size-flags"
+
+// amended adds the flags that runsc has no way to be told to give its own children.
+func amended(args []string) []string {
+	subcommand := slices.Index(args, map[string]string{"runsc-gofer": "gofer", "runsc-sandbox": "boot"}[args[0]])
+	if subcommand < 0 {
+		return args
+	}
+	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "--sync-userns-fd") }) {
+		// Without root they would switch to the agent's user, root, who is not mapped.
+		args = slices.Insert(args, subcommand+1, fmt.Sprint("--uid=", layout.UserID), fmt.Sprint("--gid=", layout.UserID))
+	}
+	if size, err := os.ReadFile(sizeFlagsFile); err == nil && args[subcommand] == "boot" {
+		containerID := len(args) - 1
+		args = slices.Insert(args, containerID, strings.Fields(string(size))...)
+	}
+	return args
+}
 
 // showLimits makes the guest report its own memory and processors, by which programs size themselves.
 func showLimits(limits *pb.Limits) error {

@@ -1,0 +1,92 @@
+package rest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/authority/document"
+	"github.com/writ-sandbox/writ/internal/control/fault"
+)
+
+const problemType = "application/problem+json"
+
+var statuses = map[fault.Code]int{
+	fault.Invalid:            http.StatusBadRequest,
+	fault.TooComplex:         http.StatusBadRequest,
+	fault.Unauthenticated:    http.StatusUnauthorized,
+	fault.NotPermitted:       http.StatusForbidden,
+	fault.EscalationRequired: http.StatusForbidden,
+	fault.Forbidden:          http.StatusForbidden,
+	fault.BudgetExhausted:    http.StatusForbidden,
+	fault.FileDenied:         http.StatusForbidden,
+	fault.PermissionDenied:   http.StatusForbidden,
+	fault.NotFound:           http.StatusNotFound,
+	fault.Conflict:           http.StatusConflict,
+	fault.SecretMissing:      http.StatusConflict,
+	fault.StepEnded:          http.StatusConflict,
+	fault.SandboxEnded:       http.StatusConflict,
+	fault.RouteStale:         http.StatusConflict,
+	fault.TooLarge:           http.StatusRequestEntityTooLarge,
+	fault.LimitExceeded:      http.StatusTooManyRequests,
+	fault.Internal:           http.StatusInternalServerError,
+	fault.RouteDenied:        http.StatusBadGateway,
+	fault.Unavailable:        http.StatusServiceUnavailable,
+}
+
+// problem is a client.Error that huma can send.
+type problem client.Error
+
+func (p *problem) Error() string { return p.Detail }
+
+func (p *problem) GetStatus() int { return p.Status }
+
+func (*problem) ContentType(string) string { return problemType }
+
+func newProblem(code fault.Code, detail string) *problem {
+	return &problem{Status: statuses[code], Title: http.StatusText(statuses[code]), Code: string(code), Detail: detail}
+}
+
+// huma makes its own errors, which are about parameters, through this variable.
+func init() {
+	huma.NewError = func(status int, message string, causes ...error) huma.StatusError {
+		for _, cause := range causes {
+			message += ": " + cause.Error()
+		}
+		if status >= http.StatusInternalServerError {
+			return newProblem(fault.Internal, message)
+		}
+		return newProblem(fault.Invalid, message)
+	}
+}
+
+func (d door) problem(err error) *problem {
+	if mistake, ok := errors.AsType[*document.Error](err); ok {
+		p := newProblem(fault.Invalid, mistake.Error())
+		p.Line, p.Field = mistake.Line, mistake.Field
+		return p
+	}
+	if known := fault.From(err); known != nil {
+		p := newProblem(known.Code, known.Detail)
+		p.Needs = capabilities(known.Needs)
+		return p
+	}
+	if !errors.Is(err, context.Canceled) {
+		d.Log.Error("a call failed", "error", err)
+	}
+	return newProblem(fault.Internal, "the server failed; its log says why")
+}
+
+func (d door) fail(w http.ResponseWriter, err error) {
+	p := d.problem(err)
+	if p.Status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	w.Header().Set("Content-Type", problemType)
+	w.WriteHeader(p.Status)
+	_ = json.NewEncoder(w).Encode(p) // the caller may have gone
+}

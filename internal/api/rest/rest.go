@@ -1,0 +1,169 @@
+// Package rest is the HTTP API: a thin door onto the control plane.
+package rest
+
+import (
+	"context"
+	"net/http"
+	"reflect"
+	"strings"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humago"
+
+	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/control"
+	"github.com/writ-sandbox/writ/internal/control/access"
+	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/store"
+)
+
+type door struct {
+	*control.Plane
+	api huma.API
+}
+
+// Handler serves the API and its OpenAPI document.
+func Handler(plane *control.Plane) http.Handler {
+	config := huma.DefaultConfig("Writ", "1")
+	// The documentation page would load scripts from elsewhere, and links to schemas would add fields to every body.
+	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
+	config.RejectUnknownQueryParameters = true
+	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
+	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[client.StepChoice](), reflect.TypeFor[stepChoiceSchema]())
+	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[client.Port](), reflect.TypeFor[portSchema]())
+
+	mux := http.NewServeMux()
+	d := door{plane, humago.New(mux, config)}
+	d.api.UseMiddleware(d.authenticate)
+	d.publicRoutes()
+	d.adminRoutes()
+	d.runRoutes()
+	d.sandboxRoutes()
+	d.stepRoutes()
+	d.commandRoutes()
+	d.fileRoutes()
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		// Nothing here, a guest's file least of all, is to be run or sniffed by a browser.
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
+		w.Header().Set("Cache-Control", "no-store")
+		if _, pattern := mux.Handler(r); pattern == "" {
+			d.fail(w, fault.New(fault.NotFound, "there is no such call; /openapi.json lists them"))
+			return
+		}
+		mux.ServeHTTP(w, r)
+	})
+}
+
+// exchange is a request with its caller. Handlers get it as their context.
+type exchange struct {
+	context.Context
+	caller   access.Caller
+	request  *http.Request
+	response http.ResponseWriter
+}
+
+type exchangeKey struct{}
+
+func (d door) authenticate(ctx huma.Context, next func(huma.Context)) {
+	request, response := humago.Unwrap(ctx)
+	x := exchange{request.Context(), access.Caller{}, request, response}
+	if len(ctx.Operation().Security) > 0 {
+		scheme, secret, _ := strings.Cut(ctx.Header("Authorization"), " ")
+		if !strings.EqualFold(scheme, "Bearer") {
+			secret = ""
+		}
+		var err error
+		if x.caller, err = d.Keys.Authenticate(x, strings.TrimSpace(secret)); err != nil {
+			d.fail(response, err)
+			return
+		}
+	}
+	next(huma.WithValue(ctx, exchangeKey{}, x))
+}
+
+// operation describes a route. Bodies are read by handlers, with the strict reader that policies have, so body only documents one.
+type operation struct {
+	route, id, summary string
+	status             int
+	body               any
+	public             bool
+}
+
+// bytesBody documents a body that is not JSON.
+type bytesBody struct{}
+
+func register[In, Out any](d door, op operation, handle func(exchange, *In) (*Out, error)) *huma.Operation {
+	method, path, _ := strings.Cut(op.route, " ")
+	described := huma.Operation{Method: method, Path: path, OperationID: op.id, Summary: op.summary, DefaultStatus: op.status}
+	if !op.public {
+		described.Security = []map[string][]string{{"key": {}}}
+	}
+	huma.Register(d.api, described, func(ctx context.Context, in *In) (*Out, error) {
+		x, _ := ctx.Value(exchangeKey{}).(exchange)
+		out, err := handle(x, in)
+		if err != nil {
+			return nil, d.problem(err)
+		}
+		return out, nil
+	})
+	item := d.api.OpenAPI().Paths[path]
+	documented := map[string]**huma.Operation{
+		http.MethodGet: &item.Get, http.MethodPut: &item.Put, http.MethodPost: &item.Post, http.MethodDelete: &item.Delete,
+	}[method]
+	if op.body != nil {
+		// A copy, since huma would start reading the body of the operation that it serves.
+		*documented = new(**documented)
+		(*documented).RequestBody = &huma.RequestBody{Content: d.content("application/json", op.body)}
+	}
+	return *documented
+}
+
+type answer[T any] struct{ Body T }
+
+// serve registers a route that answers with JSON.
+func serve[In, Out any](d door, op operation, handle func(exchange, *In) (Out, error)) {
+	register(d, op, func(x exchange, in *In) (*answer[Out], error) {
+		out, err := handle(x, in)
+		return &answer[Out]{out}, err
+	})
+}
+
+// serveEmpty registers a route that answers 204.
+func serveEmpty[In any](d door, op operation, handle func(exchange, *In) error) {
+	register(d, op, func(x exchange, in *In) (*struct{}, error) { return nil, handle(x, in) })
+}
+
+type (
+	none struct{}
+	byID struct {
+		ID string `path:"id"`
+	}
+	byName struct {
+		Name string `path:"name"`
+	}
+)
+
+// Paged are the parameters of a list. huma reads embedded fields only if they are exported.
+type Paged struct {
+	After string `query:"after" doc:"The next of the page before"`
+	Limit int    `query:"limit" default:"100" minimum:"1" maximum:"1000"`
+}
+
+func (p Paged) page() store.Page { return store.Page{After: p.After, Limit: p.Limit} }
+
+func list[From, To any](items []From, convert func(From) To) client.List[To] {
+	converted := make([]To, len(items))
+	for i, item := range items {
+		converted[i] = convert(item)
+	}
+	return client.List[To]{Items: converted}
+}
+
+func page[From, To any](p Paged, items []From, convert func(From) To, id func(To) string) client.List[To] {
+	result := list(items, convert)
+	if len(items) == p.Limit {
+		result.Next = id(result.Items[len(items)-1])
+	}
+	return result
+}

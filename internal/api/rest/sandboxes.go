@@ -1,0 +1,62 @@
+package rest
+
+import (
+	"math"
+	"net/http"
+
+	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/authority/document"
+	"github.com/writ-sandbox/writ/internal/control/lifecycle"
+	"github.com/writ-sandbox/writ/internal/control/store"
+)
+
+func (d door) sandboxRoutes() {
+	serve(d, operation{route: "POST /v1/sandboxes", id: "create-sandbox", summary: "Start a sandbox", status: http.StatusCreated, body: client.SandboxRequest{}},
+		func(x exchange, _ *none) (client.Sandbox, error) {
+			request, err := decode(x, maxBody, decodeSandboxRequest)
+			if err != nil {
+				return client.Sandbox{}, err
+			}
+			sandbox, err := d.Sandboxes.Create(x, x.caller, request)
+			return d.sandboxBody(sandbox), err
+		})
+	type filter struct {
+		Paged
+		Run string `query:"run"`
+	}
+	serve(d, operation{route: "GET /v1/sandboxes", id: "list-sandboxes", summary: "List sandboxes"},
+		func(x exchange, in *filter) (client.List[client.Sandbox], error) {
+			found, err := d.Sandboxes.List(x, x.caller, in.Run, in.page())
+			return page(in.Paged, found, d.sandboxBody, func(s client.Sandbox) string { return s.ID }), err
+		})
+	serve(d, operation{route: "GET /v1/sandboxes/{id}", id: "get-sandbox", summary: "Read a sandbox's state"},
+		func(x exchange, in *byID) (client.Sandbox, error) {
+			sandbox, err := d.Sandboxes.Find(x, x.caller, in.ID)
+			return d.sandboxBody(sandbox), err
+		})
+	serveEmpty(d, operation{route: "DELETE /v1/sandboxes/{id}", id: "delete-sandbox", summary: "End a sandbox, and drop its files"},
+		func(x exchange, in *byID) error { return d.Sandboxes.Delete(x, x.caller, in.ID) })
+}
+
+func decodeSandboxRequest(n *document.Node) lifecycle.Request {
+	n.OnlyFields([]string{"run", "policy", "template", "worker", "limits", "lifetime_seconds"})
+	limits := n.Get("limits")
+	limits.OnlyFields([]string{"cpus", "memory_mb", "processes", "disk_mb"})
+	return lifecycle.Request{
+		Run: n.Get("run").Name(), Policy: n.Get("policy").Name(), Template: n.Get("template").Name(), Worker: n.Get("worker").Name(),
+		LifetimeSeconds: int64(n.Get("lifetime_seconds").Count()),
+		Limits: store.Limits{
+			CPUs: limits.Get("cpus").Number(math.MaxInt32), MemoryMB: int64(limits.Get("memory_mb").Count()),
+			Processes: int64(limits.Get("processes").Count()), DiskMB: int64(limits.Get("disk_mb").Count()),
+		},
+	}
+}
+
+func (d door) sandboxBody(s store.Sandbox) client.Sandbox {
+	worker, _ := d.Fleet.Find(s.Route.Worker)
+	return client.Sandbox{
+		ID: s.ID(), Run: s.Run, State: string(s.State), Reason: s.Reason, Template: s.Template, CreatedAt: s.CreatedAt, ExpiresAt: s.ExpiresAt,
+		Execution: client.Execution{Generation: s.Route.Generation, Worker: s.Route.Worker, Substrate: s.Route.Substrate, Attempt: s.Route.Attempt},
+		Limits:    client.Limits(s.Limits), Unenforced: worker.Unenforced,
+	}
+}

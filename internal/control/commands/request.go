@@ -1,0 +1,67 @@
+package commands
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/writ-sandbox/writ/internal/authority/policy"
+	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+)
+
+// Limits on a command.
+const (
+	// MaxInput is for the input that comes with a command, and for each piece sent later.
+	MaxInput = 1 << 20
+	// MaxArguments is for argv, env and cwd together.
+	MaxArguments = 512 << 10
+)
+
+// Request describes a command, and whose authority it has: an open step's, that of a step opened around it, or else standing's.
+type Request struct {
+	StepID      string
+	StepRequest *policy.Request
+
+	Argv       []string
+	Env        map[string]string
+	Cwd, User  string
+	Stdin      []byte
+	KeepStdin  bool
+	Timeout    time.Duration
+	Background bool
+	Terminal   *pb.Terminal
+}
+
+func (r Request) check() error {
+	texts := slices.Concat(r.Argv, []string{r.Cwd, r.User})
+	for name, value := range r.Env {
+		if name == "" || strings.Contains(name, "=") {
+			return fault.New(fault.Invalid, "env: %.64q is not a variable's name", name)
+		}
+		texts = append(texts, name, value)
+	}
+	switch all := strings.Join(texts, " "); {
+	case len(r.Argv) == 0 || r.Argv[0] == "":
+		return fault.New(fault.Invalid, "argv must name a program")
+	case strings.ContainsRune(all, 0):
+		return fault.New(fault.Invalid, "argv, env and cwd cannot hold a NUL")
+	case len(all) > MaxArguments:
+		return fault.New(fault.TooLarge, "argv and env are limited to %d KiB together", MaxArguments>>10)
+	}
+	return checkInput(r.Stdin)
+}
+
+func checkInput(data []byte) error {
+	if len(data) > MaxInput {
+		return fault.New(fault.TooLarge, "input is limited to %d MiB at a time; keep it open and send the rest in pieces", MaxInput>>20)
+	}
+	return nil
+}
+
+func (r Request) wire(id string) *pb.RunRequest {
+	return &pb.RunRequest{
+		Command: id, Argv: r.Argv, Env: r.Env, Cwd: r.Cwd, User: r.User, Stdin: r.Stdin, KeepStdin: r.KeepStdin,
+		TimeoutMs: (r.Timeout + time.Millisecond - 1).Milliseconds(), Background: r.Background, Terminal: r.Terminal,
+	}
+}

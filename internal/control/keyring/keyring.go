@@ -1,0 +1,196 @@
+// Package keyring holds the installation's private keys. None of them leaves the control plane.
+package keyring
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/writ-sandbox/writ/internal/authority/certs"
+	"github.com/writ-sandbox/writ/internal/authority/grant"
+	"github.com/writ-sandbox/writ/internal/authority/signing"
+	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+)
+
+// What each key is for. The first two are Ed25519 seeds, the others certificate authorities.
+const (
+	forGrants  = "grant"
+	forLedger  = "ledger"
+	forGateway = "gateway-root"
+	forCluster = "cluster-root"
+	forAPI     = "api-root"
+)
+
+// overlap is how long a key stays good after it has signed its last grant.
+const overlap = grant.Lifetime + 2*grant.Skew
+
+// Keyring is safe for concurrent use.
+type Keyring struct {
+	store   *store.Store
+	master  Master
+	current atomic.Pointer[Keys]
+	// changing is held through a rotation.
+	changing sync.Mutex
+}
+
+// Keys is the keyring at one moment.
+type Keys struct {
+	Grant, Ledger signing.Key
+	// GrantKeys are what workers and hosts accept, and LedgerKeys what verifies ledgers.
+	GrantKeys  *pb.KeySet
+	LedgerKeys signing.KeySet
+	// The roots that guests trust, that Writ's own processes trust, and that clients of a server with no other certificate trust.
+	Gateway, Cluster, API certs.Issuer
+	// Replaced is closed when there are newer Keys.
+	Replaced chan struct{}
+
+	grantRow       store.PrivateKey
+	nextRetirement time.Time
+}
+
+// Open loads the keys, which it makes in a new database.
+func Open(ctx context.Context, db *store.Store, master Master) (*Keyring, error) {
+	k := &Keyring{store: db, master: master}
+	return k, k.change(ctx, func(tx store.Tx) error {
+		if rows, err := tx.PrivateKeys(ctx); err != nil || len(rows) > 0 {
+			return err
+		}
+		gateway, gatewayErr := k.newRoot(forGateway, "Writ gateway")
+		cluster, clusterErr := k.newRoot(forCluster, "Writ cluster")
+		api, apiErr := k.newRoot(forAPI, "Writ API")
+		if err := errors.Join(gatewayErr, clusterErr, apiErr); err != nil {
+			return err
+		}
+		return put(ctx, tx, k.newSigningKey(forGrants, randomSeed()), k.newSigningKey(forLedger, master.ledgerSeed), gateway, cluster, api)
+	})
+}
+
+// Keys returns the present keys.
+func (k *Keyring) Keys() *Keys { return k.current.Load() }
+
+// Rotate replaces the key that signs grants. The new one signs nothing until
+// delivered says that every worker has that version, and the old one is accepted until its grants have expired.
+func (k *Keyring) Rotate(ctx context.Context, delivered func(ctx context.Context, version int64) error) (id string, err error) {
+	k.changing.Lock()
+	defer k.changing.Unlock()
+	old, next := k.Keys().grantRow, k.newSigningKey(forGrants, randomSeed())
+	next.RetireAt = time.Now().Add(overlap)
+	if err := k.change(ctx, func(tx store.Tx) error { return put(ctx, tx, next) }); err != nil {
+		return "", err
+	}
+	if err := delivered(ctx, k.Keys().GrantKeys.GetVersion()); err != nil {
+		return "", err
+	}
+	old.RetireAt, next.RetireAt = time.Now().Add(overlap), time.Time{}
+	return next.ID, k.change(ctx, func(tx store.Tx) error { return put(ctx, tx, old, next) })
+}
+
+// Retire withdraws the keys whose overlap is over.
+func (k *Keyring) Retire(ctx context.Context, now time.Time) error {
+	if due := k.Keys().nextRetirement; due.IsZero() || now.Before(due) || !k.changing.TryLock() {
+		return nil
+	}
+	defer k.changing.Unlock()
+	return k.change(ctx, func(tx store.Tx) error { return tx.DeleteRetiredKeys(ctx, now) })
+}
+
+func put(ctx context.Context, tx store.Tx, rows ...store.PrivateKey) (err error) {
+	for _, row := range rows {
+		err = errors.Join(err, tx.PutPrivateKey(ctx, row))
+	}
+	return err
+}
+
+func (k *Keyring) change(ctx context.Context, edit func(store.Tx) error) error {
+	var keys *Keys
+	err := k.store.Write(ctx, func(tx store.Tx) (err error) {
+		if err = edit(tx); err == nil {
+			keys, err = k.load(ctx, tx)
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	if old := k.current.Swap(keys); old != nil {
+		close(old.Replaced)
+	}
+	return nil
+}
+
+func (k *Keyring) load(ctx context.Context, tx store.Tx) (*Keys, error) {
+	rows, rowsErr := tx.PrivateKeys(ctx)
+	version, versionErr := tx.NextKeySetVersion(ctx)
+	if err := errors.Join(rowsErr, versionErr); err != nil {
+		return nil, err
+	}
+	keys, grantKeys := &Keys{LedgerKeys: signing.KeySet{}, Replaced: make(chan struct{})}, signing.KeySet{}
+	for _, row := range rows {
+		secret, err := k.master.Unseal(place(row), row.Sealed)
+		if err == nil {
+			err = keys.add(row, secret, grantKeys)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+	jwks, err := json.Marshal(grantKeys)
+	keys.GrantKeys = &pb.KeySet{Version: version, Jwks: jwks}
+	return keys, err
+}
+
+func (keys *Keys) add(row store.PrivateKey, secret []byte, grantKeys signing.KeySet) error {
+	switch row.Purpose {
+	case forGateway:
+		return unmarshalIssuer(secret, &keys.Gateway)
+	case forCluster:
+		return unmarshalIssuer(secret, &keys.Cluster)
+	case forAPI:
+		return unmarshalIssuer(secret, &keys.API)
+	case forLedger:
+		keys.Ledger = signing.KeyFromSeed([keySize]byte(secret))
+		keys.LedgerKeys[row.ID] = keys.Ledger.Public()
+	case forGrants:
+		key := signing.KeyFromSeed([keySize]byte(secret))
+		grantKeys[row.ID] = key.Public()
+		if row.RetireAt.IsZero() {
+			keys.Grant, keys.grantRow = key, row
+		} else if keys.nextRetirement.IsZero() || row.RetireAt.Before(keys.nextRetirement) {
+			keys.nextRetirement = row.RetireAt
+		}
+	}
+	return nil
+}
+
+func place(row store.PrivateKey) string { return "key " + row.Purpose + "/" + row.ID }
+
+func (k *Keyring) newSigningKey(purpose string, seed [keySize]byte) store.PrivateKey {
+	row := store.PrivateKey{ID: signing.KeyFromSeed(seed).ID, Purpose: purpose}
+	row.Sealed = k.master.Seal(place(row), seed[:])
+	return row
+}
+
+// storedIssuer is a certificate authority as it is sealed.
+type storedIssuer struct {
+	CertificateDER []byte `json:"certificate"`
+	KeyDER         []byte `json:"key"`
+}
+
+func unmarshalIssuer(data []byte, issuer *certs.Issuer) error {
+	return json.Unmarshal(data, (*storedIssuer)(issuer))
+}
+
+func (k *Keyring) newRoot(purpose, name string) (store.PrivateKey, error) {
+	row := store.PrivateKey{ID: purpose + "-1", Purpose: purpose}
+	root, err := certs.NewRoot(name, time.Now())
+	if err != nil {
+		return row, err
+	}
+	encoded, err := json.Marshal(storedIssuer(root))
+	row.Sealed = k.master.Seal(place(row), encoded)
+	return row, err
+}

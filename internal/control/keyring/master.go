@@ -1,0 +1,84 @@
+package keyring
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hkdf"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+
+	"github.com/writ-sandbox/writ/internal/wire/durable"
+)
+
+// sealVersion is the master key file's version, and the first byte of what it seals.
+const sealVersion = 1
+
+const keySize = 32
+
+// Master seals secrets and private keys. It is kept outside the database, so that a copy of that alone gives nothing away.
+type Master struct {
+	aead cipher.AEAD
+	// ledgerSeed makes the first ledger key. Databases that share a master key, as those of writ run do, thus share that too.
+	ledgerSeed [keySize]byte
+}
+
+type masterFile struct {
+	Version int    `json:"version"`
+	Key     []byte `json:"key"`
+}
+
+// OpenMaster reads the master key, which it makes if there is none.
+func OpenMaster(path string) (Master, error) {
+	data, err := os.ReadFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		secret := randomSeed()
+		if data, err = json.Marshal(masterFile{sealVersion, secret[:]}); err == nil {
+			err = durable.Create(path, data)
+		}
+		if errors.Is(err, fs.ErrExist) {
+			return OpenMaster(path)
+		}
+	}
+	if err != nil {
+		return Master{}, err
+	}
+	var file masterFile
+	if json.Unmarshal(data, &file) != nil || file.Version != sealVersion || len(file.Key) != keySize {
+		return Master{}, fmt.Errorf("%s is not a master key of version %d", path, sealVersion)
+	}
+	derived, err := hkdf.Key(sha256.New, file.Key, nil, "writ master key 1", 2*keySize)
+	if err != nil {
+		return Master{}, err
+	}
+	block, err := aes.NewCipher(derived[:keySize])
+	if err != nil {
+		return Master{}, err
+	}
+	aead, err := cipher.NewGCMWithRandomNonce(block)
+	return Master{aead, [keySize]byte(derived[keySize:])}, err
+}
+
+// Seal encrypts a value for one place, so that it cannot be moved to another row.
+func (m Master) Seal(place string, value []byte) []byte {
+	return m.aead.Seal([]byte{sealVersion}, nil, value, []byte(place))
+}
+
+// Unseal decrypts what was sealed for the place.
+func (m Master) Unseal(place string, sealed []byte) ([]byte, error) {
+	if len(sealed) > 0 && sealed[0] == sealVersion {
+		if value, err := m.aead.Open(nil, nil, sealed[1:], []byte(place)); err == nil {
+			return value, nil
+		}
+	}
+	return nil, fmt.Errorf("cannot decrypt %s: master.key is not the one that this database was made with", place)
+}
+
+func randomSeed() (seed [keySize]byte) {
+	rand.Read(seed[:])
+	return seed
+}

@@ -1,0 +1,60 @@
+package lifecycle
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+)
+
+// BaseTemplate is the machine's own programs.
+const BaseTemplate = "base"
+
+// A sandbox's lifetime.
+const (
+	DefaultLifetime = time.Hour
+	MaxLifetime     = 30 * 24 * time.Hour
+)
+
+var (
+	defaultLimits = store.Limits{CPUs: 2, MemoryMB: 2048, Processes: 1024, DiskMB: 4096}
+	leastLimits   = store.Limits{CPUs: 0.1, MemoryMB: 64, Processes: 32, DiskMB: 16}
+	mostLimits    = store.Limits{CPUs: 256, MemoryMB: 1 << 20, Processes: 32768, DiskMB: 16 << 20}
+)
+
+// Request asks for a sandbox in a run, or in a new run under a policy. Zero values get defaults.
+type Request struct {
+	Run, Policy, Template, Worker string
+	Limits                        store.Limits
+	LifetimeSeconds               int64
+}
+
+func (r *Request) complete() error {
+	r.Template = cmp.Or(r.Template, BaseTemplate)
+	switch {
+	case r.Run != "" && r.Policy != "":
+		return fault.New(fault.Invalid, "name a run or a policy, not both")
+	case r.Template != BaseTemplate:
+		return fault.New(fault.NotFound, "there is no template %.64q; the only one is %q", r.Template, BaseTemplate)
+	}
+	return cmp.Or(
+		within("limits.cpus", &r.Limits.CPUs, defaultLimits.CPUs, leastLimits.CPUs, mostLimits.CPUs),
+		within("limits.memory_mb", &r.Limits.MemoryMB, defaultLimits.MemoryMB, leastLimits.MemoryMB, mostLimits.MemoryMB),
+		within("limits.processes", &r.Limits.Processes, defaultLimits.Processes, leastLimits.Processes, mostLimits.Processes),
+		within("limits.disk_mb", &r.Limits.DiskMB, defaultLimits.DiskMB, leastLimits.DiskMB, mostLimits.DiskMB),
+		within("lifetime_seconds", &r.LifetimeSeconds, int64(DefaultLifetime.Seconds()), 1, int64(MaxLifetime.Seconds())),
+	)
+}
+
+func within[T int64 | float64](field string, value *T, fallback, least, most T) error {
+	if *value = cmp.Or(*value, fallback); *value >= least && *value <= most {
+		return nil
+	}
+	return fault.New(fault.Invalid, "%s must be from %v to %v", field, least, most)
+}
+
+func wireLimits(l store.Limits) *pb.Limits {
+	return &pb.Limits{Cpus: l.CPUs, MemoryBytes: l.MemoryMB << 20, Processes: l.Processes, DiskBytes: l.DiskMB << 20}
+}

@@ -1,0 +1,109 @@
+-- Times are microseconds since 1970. Documents are JSON.
+
+-- +goose Up
+CREATE TABLE private_keys (
+    id        TEXT PRIMARY KEY,
+    purpose   TEXT NOT NULL,
+    sealed    BLOB NOT NULL,
+    -- Zero for the key in use. Any other is still published until then.
+    retire_at BIGINT NOT NULL
+);
+
+CREATE TABLE key_set (version BIGINT NOT NULL);
+INSERT INTO key_set VALUES (0);
+
+CREATE TABLE api_keys (
+    id         TEXT PRIMARY KEY,
+    hash       BLOB NOT NULL UNIQUE,
+    tenant     TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    role       TEXT NOT NULL,
+    policies   TEXT NOT NULL,
+    -- A run's key has its run, and the key that started it.
+    run        TEXT NOT NULL,
+    parent     TEXT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX api_keys_by_parent ON api_keys (parent, tenant);
+
+CREATE TABLE policies (
+    tenant       TEXT NOT NULL,
+    name         TEXT NOT NULL,
+    version      BIGINT NOT NULL,
+    hash         TEXT NOT NULL,
+    document     TEXT NOT NULL,
+    certificates TEXT NOT NULL,
+    PRIMARY KEY (tenant, name)
+);
+
+CREATE TABLE secrets (
+    tenant     TEXT NOT NULL,
+    name       TEXT NOT NULL,
+    sealed     BLOB NOT NULL,
+    updated_at BIGINT NOT NULL,
+    PRIMARY KEY (tenant, name)
+);
+
+CREATE TABLE runs (
+    id             TEXT PRIMARY KEY,
+    tenant         TEXT NOT NULL,
+    started_by     TEXT NOT NULL,
+    policy         TEXT NOT NULL,
+    policy_version BIGINT NOT NULL,
+    policy_hash    TEXT NOT NULL,
+    metadata       TEXT NOT NULL,
+    steps          BIGINT NOT NULL,
+    created_at     BIGINT NOT NULL
+);
+CREATE INDEX runs_by_tenant ON runs (tenant, id);
+
+-- Apart from runs, whose rows are rewritten at every step.
+CREATE TABLE run_terms (
+    run          TEXT PRIMARY KEY REFERENCES runs,
+    terms        TEXT NOT NULL,
+    certificates TEXT NOT NULL
+);
+
+CREATE TABLE ledger (
+    run            TEXT NOT NULL REFERENCES runs,
+    seq            BIGINT NOT NULL,
+    hash           TEXT NOT NULL,
+    denied_command TEXT,
+    line           TEXT NOT NULL,
+    PRIMARY KEY (run, seq)
+);
+CREATE INDEX ledger_denials ON ledger (run, denied_command, seq) WHERE denied_command IS NOT NULL;
+
+CREATE TABLE sandboxes (
+    id             TEXT PRIMARY KEY,
+    run            TEXT NOT NULL REFERENCES runs,
+    tenant         TEXT NOT NULL,
+    started_by     TEXT NOT NULL,
+    state          TEXT NOT NULL,
+    reason         TEXT NOT NULL,
+    template       TEXT NOT NULL,
+    generation     BIGINT NOT NULL,
+    worker         TEXT NOT NULL,
+    substrate      TEXT NOT NULL,
+    attempt        BIGINT NOT NULL,
+    limits         TEXT NOT NULL,
+    journal_offset BIGINT NOT NULL,
+    created_at     BIGINT NOT NULL,
+    expires_at     BIGINT NOT NULL
+);
+CREATE INDEX sandboxes_by_tenant ON sandboxes (tenant, id);
+CREATE INDEX sandboxes_by_state ON sandboxes (state, expires_at);
+
+CREATE TABLE steps (
+    id         TEXT PRIMARY KEY,
+    sandbox    TEXT NOT NULL REFERENCES sandboxes,
+    run        TEXT NOT NULL,
+    state      TEXT NOT NULL,
+    request    TEXT NOT NULL,
+    granted    TEXT NOT NULL,
+    revision   BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT NOT NULL
+);
+CREATE INDEX steps_by_sandbox ON steps (sandbox, id);
+CREATE INDEX steps_open ON steps (sandbox, expires_at) WHERE state = 'open';

@@ -1,0 +1,122 @@
+package store
+
+import (
+	"cmp"
+	"context"
+	"database/sql/driver"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"time"
+)
+
+// row is a struct whose fields, in the order of its table's columns, serve both to scan and to insert.
+type row[T any] interface {
+	*T
+	fields() []any
+}
+
+func all[T any, P row[T]](ctx context.Context, r Reader, query string, args ...any) ([]T, error) {
+	rows, err := r.db.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var found []T
+	for rows.Next() {
+		var item T
+		if err := rows.Scan(P(&item).fields()...); err != nil {
+			return nil, err
+		}
+		found = append(found, item)
+	}
+	return found, rows.Err()
+}
+
+func one[T any, P row[T]](ctx context.Context, r Reader, query string, args ...any) (item T, err error) {
+	found, err := all[T, P](ctx, r, query, args...)
+	if len(found) == 0 {
+		return item, cmp.Or(err, ErrNotFound)
+	}
+	return found[0], nil
+}
+
+// insert adds a row. The clause says what to do about a conflict.
+func (tx Tx) insert(ctx context.Context, table string, fields []any, clause string) error {
+	places := make([]string, len(fields))
+	for i := range fields {
+		places[i] = fmt.Sprint("$", i+1)
+	}
+	return tx.exec(ctx, "INSERT INTO "+table+" VALUES ("+strings.Join(places, ", ")+") "+clause, fields...)
+}
+
+func (tx Tx) exec(ctx context.Context, query string, args ...any) error {
+	_, err := tx.db.ExecContext(ctx, query, args...)
+	return err
+}
+
+// change is exec for a statement that must find a row.
+func (tx Tx) change(ctx context.Context, query string, args ...any) error {
+	result, err := tx.db.ExecContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	if count, err := result.RowsAffected(); count == 0 {
+		return cmp.Or(err, ErrNotFound)
+	}
+	return nil
+}
+
+// Page selects rows, newest first.
+type Page struct {
+	// After is the ID of the last row of the page before.
+	After string
+	Limit int
+}
+
+func (p Page) before() string { return cmp.Or(p.After, "~") }
+
+// Visible selects the runs, and their sandboxes, that a caller may see. An empty StartedBy or Run matches any.
+type Visible struct{ Tenant, StartedBy, Run string }
+
+// Includes reports whether a run is among them.
+func (v Visible) Includes(tenant, startedBy, run string) bool {
+	return tenant == v.Tenant && (v.StartedBy == "" || v.StartedBy == startedBy) && (v.Run == "" || v.Run == run)
+}
+
+// document stores a value as JSON.
+type document struct{ value any }
+
+func (d document) Value() (driver.Value, error) {
+	encoded, err := json.Marshal(d.value)
+	return string(encoded), err
+}
+
+func (d document) Scan(column any) error {
+	text, _ := column.(string)
+	return json.Unmarshal([]byte(text), d.value)
+}
+
+// instant stores a time as microseconds, and the zero time as zero.
+type instant struct{ time *time.Time }
+
+func (i instant) Value() (driver.Value, error) {
+	if i.time.IsZero() {
+		return int64(0), nil
+	}
+	return i.time.UnixMicro(), nil
+}
+
+func (i instant) Scan(column any) error {
+	if microseconds, _ := column.(int64); microseconds != 0 {
+		*i.time = time.UnixMicro(microseconds).UTC()
+	}
+	return nil
+}
+
+// Now is the time as it will be read back.
+func Now() time.Time { return time.Now().UTC().Truncate(time.Microsecond) }
+
+type number struct{ value int64 }
+
+func (n *number) fields() []any { return []any{&n.value} }

@@ -1,0 +1,66 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"github.com/writ-sandbox/writ/internal/authority/policy"
+)
+
+// Run is one task.
+type Run struct {
+	ID, Tenant string
+	// StartedBy is a key's ID.
+	StartedBy     string
+	Policy        string
+	PolicyVersion int64
+	PolicyHash    string
+	Metadata      map[string]string
+	// Steps counts grants and renewals.
+	Steps     int64
+	CreatedAt time.Time
+}
+
+func (r *Run) fields() []any {
+	return []any{&r.ID, &r.Tenant, &r.StartedBy, &r.Policy, &r.PolicyVersion, &r.PolicyHash, document{&r.Metadata}, &r.Steps, instant{&r.CreatedAt}}
+}
+
+// RunTerms is the policy that a run began with, as the run narrowed it.
+type RunTerms struct {
+	RunID        string
+	Terms        policy.Terms
+	Certificates map[string][]byte
+}
+
+func (t *RunTerms) fields() []any {
+	return []any{&t.RunID, document{&t.Terms}, document{&t.Certificates}}
+}
+
+// Run returns one.
+func (r Reader) Run(ctx context.Context, id string) (Run, error) {
+	return one[Run](ctx, r, "SELECT * FROM runs WHERE id = $1", id)
+}
+
+// RunTerms returns a run's.
+func (r Reader) RunTerms(ctx context.Context, run string) (RunTerms, error) {
+	return one[RunTerms](ctx, r, "SELECT * FROM run_terms WHERE run = $1", run)
+}
+
+// Runs lists those that are visible.
+func (r Reader) Runs(ctx context.Context, v Visible, page Page) ([]Run, error) {
+	return all[Run](ctx, r, `SELECT * FROM runs WHERE tenant = $1 AND $2 IN ('', started_by) AND $3 IN ('', id) AND id < $4
+		ORDER BY id DESC LIMIT $5`, v.Tenant, v.StartedBy, v.Run, page.before(), page.Limit)
+}
+
+// AddRun adds one.
+func (tx Tx) AddRun(ctx context.Context, run Run, terms RunTerms) error {
+	if err := tx.insert(ctx, "runs", run.fields(), ""); err != nil {
+		return err
+	}
+	return tx.insert(ctx, "run_terms", terms.fields(), "")
+}
+
+// CountStep adds one to a run's steps.
+func (tx Tx) CountStep(ctx context.Context, run string) error {
+	return tx.change(ctx, "UPDATE runs SET steps = steps + 1 WHERE id = $1", run)
+}
