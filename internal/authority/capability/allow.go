@@ -23,9 +23,9 @@ func (c Capability) String() string {
 func (c Capability) describe() string {
 	switch c.Type {
 	case HTTP:
-		return joinOr(c.Methods, ",", AnyMethod) + " " + c.destination() + joinOr(c.Paths, " ", anyPath)
+		return joinOr(c.Methods, ",", AnyMethod) + " " + c.destination() + joinOr(c.Paths, " ", anyPath) + c.describeOptions()
 	case TCP:
-		return "tcp " + c.destination()
+		return "tcp " + c.destination() + c.describeOptions()
 	case FS:
 		return string(cmp.Or(c.Mode, Read)) + " " + cmp.Or(c.Mount, "/")
 	default:
@@ -79,13 +79,14 @@ func shellQuote(s string) string {
 
 // ParseAllow reads the value of an --allow flag, and returns it canonical:
 //
-//	METHOD[,METHOD...] [https://]HOST[:PORT[,PORT...]][/PATH [/PATH...]]
-//	tcp HOST:PORT[,PORT...]
+//	METHOD[,METHOD...] [https://]HOST[:PORT[,PORT...]][/PATH [/PATH...]] [OPTION...]
+//	tcp HOST:PORT[,PORT...] [OPTION...]
 //	read DIR
 //	write DIR
 //	root
 //
-// A host with no path means every path.
+// A host with no path means every path. An option is a field with its value in
+// JSON, such as max_requests=3 or json={"/amount":{"max":50}}.
 func ParseAllow(text string) (Capability, error) {
 	c, err := parseAllow(text)
 	if err == nil {
@@ -121,10 +122,21 @@ func parseAllow(text string) (Capability, error) {
 	case keyword == string(Read) || keyword == string(Write):
 		_, directory, _ := strings.Cut(text, words[0])
 		return Capability{Type: FS, Mode: Mode(keyword), Mount: strings.TrimLeftFunc(directory, unicode.IsSpace)}, nil
-	case keyword == string(TCP) && len(words) == 2:
+	}
+	text, options := cutOptions(text)
+	c, err := parseTrafficAllow(strings.Fields(text))
+	if err != nil {
+		return Capability{}, err
+	}
+	return c.withOptions(options)
+}
+
+func parseTrafficAllow(words []string) (Capability, error) {
+	switch {
+	case len(words) == 2 && strings.EqualFold(words[0], string(TCP)):
 		host, ports, err := parseDestination(words[1])
 		return Capability{Type: TCP, Host: host, Ports: ports}, err
-	case isKeyword(keyword):
+	case len(words) < 2 || isKeyword(words[0]):
 		return Capability{}, errAllowSyntax
 	}
 	return parseHTTPAllow(words[0], words[1], words[2:])

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"sync"
 )
 
 // Authority is what a step, or standing, holds. Its capabilities are canonical.
@@ -14,6 +13,9 @@ type Authority struct {
 	// Within, when not nil, is a run's narrower scope: an action must also be inside it.
 	Within *[]Capability `json:"within,omitempty"`
 	Forbid []Capability  `json:"forbid,omitempty"`
+	// Holds are patterns for which a request that is not granted waits for approval.
+	Holds    []Capability `json:"holds,omitempty"`
+	Metering Metering     `json:"metering,omitzero"`
 }
 
 // MarshalJSON keeps an empty Within from becoming null, which would lift it.
@@ -25,19 +27,12 @@ func (a Authority) MarshalJSON() ([]byte, error) {
 	return json.Marshal(plain(a))
 }
 
-// HTTPRequest is what a check needs to know of a request.
-type HTTPRequest struct {
-	Host     string
-	Port     int
-	Method   string
-	Path     Path
-	HasQuery bool
-}
-
 // The codes of a Denial.
 const (
-	CodeNotGranted = "not_granted"
-	CodeForbidden  = "forbidden"
+	CodeNotGranted    = "not_granted"
+	CodeForbidden     = "forbidden"
+	CodeAmbiguous     = "ambiguous_arguments"
+	CodeAmountUnclear = "amount_unclear"
 )
 
 // Denial says why an action is not allowed.
@@ -47,85 +42,25 @@ type Denial struct {
 	// Needs is the narrowest capability that would allow the action. It is nil
 	// when the action is forbidden, or so malformed that none can name it.
 	Needs *Capability `json:"needs,omitempty"`
+	// Hold is the part of Authority.Holds to ask for, if the action may wait for approval.
+	Hold *Capability `json:"-"`
 }
 
-// CheckHTTP returns nil if the request is allowed.
+// CheckHTTP returns nil if the request is allowed. To check many, use Prepare.
 func (a Authority) CheckHTTP(r HTTPRequest) *Denial {
-	host, denial := checkDestination(r.Host, r.Port)
-	if denial != nil {
-		return denial
-	}
-	method, err := canonicalMethod(r.Method)
-	if err != nil || method == AnyMethod || r.Path.escaped == "" {
-		return &Denial{Code: CodeNotGranted, Reason: "the request has no valid method and path"}
-	}
-	r.Host, r.Method = host, method
-
-	readings := sync.OnceValue(func() [][]string { return looseReadings(r.Path.strict[wholeReading].segments) })
-	for _, entry := range a.Forbid {
-		if entry.forbidsHost(host) && entry.forbidsPort(r.Port) && entry.forbidsMethod(method) && entry.forbidsAnyReading(readings()) {
-			return forbiddenBy(entry)
-		}
-	}
-	granted := func(grants []Capability) bool {
-		return r.grantedBy(grants, wholeReading) && r.grantedBy(grants, splitReading)
-	}
-	return a.denyUnless(granted, r.narrowestCapability)
+	_, denial := a.Prepare().CheckHTTP(r)
+	return denial
 }
 
-func (r HTTPRequest) grantedBy(grants []Capability, which int) bool {
-	path := r.Path.strict[which]
-	matches := func(text string) bool {
-		pattern, err := parsePattern(text)
-		return err == nil && pattern[which].takesEnding(path.trailingSlash, r.HasQuery) &&
-			matchSegments(pattern[which].segments, path.segments)
-	}
-	return slices.ContainsFunc(grants, func(c Capability) bool {
-		return c.grantsPort(HTTP, r.Host, r.Port) && c.grantsMethod(r.Method) && slices.ContainsFunc(c.Paths, matches)
-	})
-}
-
-func (r HTTPRequest) narrowestCapability() Capability {
-	needs := Capability{Type: HTTP, Host: r.Host, Methods: []string{r.Method}, Paths: []string{narrowestPattern(r.Path, r.HasQuery)}}
-	if !webPorts.include(r.Port) {
-		needs.Ports = Ports{r.Port}
-	}
-	return needs
-}
-
-// CheckTCP returns nil if an opaque connection is allowed.
+// CheckTCP returns nil if an opaque connection is allowed. To check many, use Prepare.
 func (a Authority) CheckTCP(host string, port int) *Denial {
-	host, denial := checkDestination(host, port)
-	if denial != nil {
-		return denial
-	}
-	for _, entry := range a.Forbid {
-		if entry.forbidsHost(host) && entry.forbidsOpaquePort(port) {
-			return forbiddenBy(entry)
-		}
-	}
-	granted := func(grants []Capability) bool {
-		return slices.ContainsFunc(grants, func(c Capability) bool { return c.grantsPort(TCP, host, port) })
-	}
-	return a.denyUnless(granted, func() Capability { return Capability{Type: TCP, Host: host, Ports: Ports{port}} })
+	_, denial := a.Prepare().CheckTCP(host, port)
+	return denial
 }
 
 // ReachesHTTP reports whether some request to the host may be allowed. It can
 // err towards true, so it selects credentials and never replaces CheckHTTP.
-func (a Authority) ReachesHTTP(host string) bool {
-	host, err := CanonicalHost(host)
-	if err != nil {
-		return false
-	}
-	reaches := func(c Capability) bool {
-		if c.Type != HTTP || c.grantsNothing() || !MatchHost(c.Host, host) {
-			return false
-		}
-		c.Host = host
-		return !c.whollyInside(a.Forbid, newMeter())
-	}
-	return slices.ContainsFunc(a.Allow, reaches) && (a.Within == nil || slices.ContainsFunc(*a.Within, reaches))
-}
+func (a Authority) ReachesHTTP(host string) bool { return a.Prepare().ReachesHTTP(host, AnyPort) }
 
 // HasRoot reports whether processes may be uid 0 in the guest.
 func (a Authority) HasRoot() bool {
@@ -149,22 +84,4 @@ func checkDestination(host string, port int) (string, *Denial) {
 		return "", &Denial{Code: CodeNotGranted, Reason: fmt.Sprintf("%d is not a port", port)}
 	}
 	return host, nil
-}
-
-func (a Authority) denyUnless(granted func([]Capability) bool, narrowest func() Capability) *Denial {
-	var reason string
-	switch {
-	case !granted(a.Allow):
-		reason = "is not granted"
-	case a.Within != nil && !granted(*a.Within):
-		reason = "is outside the run's scope"
-	default:
-		return nil
-	}
-	needs := narrowest()
-	return &Denial{Code: CodeNotGranted, Reason: needs.String() + " " + reason, Needs: &needs}
-}
-
-func forbiddenBy(entry Capability) *Denial {
-	return &Denial{Code: CodeForbidden, Reason: "the policy forbids " + entry.String()}
 }

@@ -55,6 +55,15 @@ type Capability struct {
 	Ports   Ports    `json:"ports,omitzero"`
 	Mount   string   `json:"mount,omitempty"`
 	Mode    Mode     `json:"mode,omitempty"`
+
+	// A map that is not nil names every argument that a request may carry there.
+	Query map[string]Matcher `json:"query,omitzero"`
+	Form  map[string]Matcher `json:"form,omitzero"`
+	JSON  map[string]Matcher `json:"json,omitzero"` // by JSON pointer
+
+	// These hold for one step. Nil is unlimited.
+	MaxRequests *int64 `json:"max_requests,omitempty"`
+	MaxBytesOut *int64 `json:"max_bytes_out,omitempty"`
 }
 
 // FieldError says which field of a capability is wrong.
@@ -75,9 +84,9 @@ func fieldErrorf(field, format string, args ...any) error {
 func (t Type) Fields() ([]string, bool) {
 	switch t {
 	case HTTP:
-		return []string{"host", "methods", "paths", "ports"}, true
+		return []string{"host", "methods", "paths", "ports", inQuery, inForm, inJSON, "max_requests", "max_bytes_out"}, true
 	case TCP:
-		return []string{"host", "ports"}, true
+		return []string{"host", "ports", "max_requests", "max_bytes_out"}, true
 	case FS:
 		return []string{"mount", "mode"}, true
 	case Root:
@@ -86,6 +95,8 @@ func (t Type) Fields() ([]string, bool) {
 	return nil, false
 }
 
+var requiredFields = map[Type][]string{HTTP: {"host", "methods", "paths"}, TCP: {"host", "ports"}, FS: {"mount", "mode"}}
+
 // Canonical validates a capability that grants, and returns its one spelling.
 // Errors are *FieldError.
 func (c Capability) Canonical() (Capability, error) {
@@ -93,10 +104,8 @@ func (c Capability) Canonical() (Capability, error) {
 	if err != nil {
 		return Capability{}, err
 	}
-	fields, _ := c.Type.Fields()
-	for _, field := range fields {
-		hasDefault := c.Type == HTTP && field == "ports"
-		if !hasDefault && !slices.Contains(c.givenFields(), field) {
+	for _, field := range requiredFields[c.Type] {
+		if !slices.Contains(c.givenFields(), field) {
 			return Capability{}, fieldErrorf(field, "is required for type %s", c.Type)
 		}
 	}
@@ -121,6 +130,15 @@ func (c Capability) CanonicalForbid() (Capability, error) {
 		return Capability{}, fieldErrorf("paths", ambiguous)
 	case c.Ports != nil && len(c.Ports) == 0:
 		return Capability{}, fieldErrorf("ports", ambiguous)
+	case c.MaxRequests != nil:
+		return Capability{}, fieldErrorf("max_requests", "has no meaning in forbid")
+	case c.MaxBytesOut != nil:
+		return Capability{}, fieldErrorf("max_bytes_out", "has no meaning in forbid")
+	}
+	for _, field := range c.matcherFields() {
+		if *field.matchers != nil && len(*field.matchers) == 0 {
+			return Capability{}, fieldErrorf(field.place, ambiguous)
+		}
 	}
 	return c, nil
 }
@@ -156,9 +174,45 @@ func (c Capability) respelled() (Capability, error) {
 	if c.Paths, err = canonicalSet("paths", c.Paths, MaxPaths, anyPath, canonicalPattern); err != nil {
 		return c, err
 	}
-	c.Ports, err = canonicalSet("ports", c.Ports, MaxPorts, AnyPort, canonicalPort)
-	return c, err
+	if c.Ports, err = canonicalSet("ports", c.Ports, MaxPorts, AnyPort, canonicalPort); err != nil {
+		return c, err
+	}
+	for _, field := range c.matcherFields() {
+		if *field.matchers, err = canonicalMatchers(field.place, *field.matchers); err != nil {
+			return c, err
+		}
+	}
+	for _, field := range c.limitFields() {
+		if *field.limit != nil && **field.limit < 0 {
+			return c, fieldErrorf(field.name, "is negative")
+		}
+	}
+	if c.Form != nil && c.JSON != nil {
+		return c, fieldErrorf(inJSON, "cannot stand beside form, since a body is one or the other: write two capabilities")
+	}
+	return c, nil
 }
+
+type matcherField struct {
+	place    string
+	matchers *map[string]Matcher
+}
+
+func (c *Capability) matcherFields() []matcherField {
+	return []matcherField{{inQuery, &c.Query}, {inForm, &c.Form}, {inJSON, &c.JSON}}
+}
+
+type limitField struct {
+	name  string
+	limit **int64
+}
+
+func (c *Capability) limitFields() []limitField {
+	return []limitField{{"max_requests", &c.MaxRequests}, {"max_bytes_out", &c.MaxBytesOut}}
+}
+
+// IsLimited reports whether the capability has max_requests or max_bytes_out.
+func (c Capability) IsLimited() bool { return c.MaxRequests != nil || c.MaxBytesOut != nil }
 
 func (c Capability) givenFields() []string {
 	var given []string
@@ -173,6 +227,12 @@ func (c Capability) givenFields() []string {
 	add("ports", c.Ports != nil)
 	add("mount", c.Mount != "")
 	add("mode", c.Mode != "")
+	for _, field := range c.matcherFields() {
+		add(field.place, *field.matchers != nil)
+	}
+	for _, field := range c.limitFields() {
+		add(field.name, *field.limit != nil)
+	}
 	return given
 }
 

@@ -1,164 +1,129 @@
 package capability
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // Uncovered returns the parts of wanted that lie outside any one of the scopes.
 // A part is one method, path pattern and port, so several entries of a scope can
-// cover a capability together. All capabilities must be canonical. The only
+// cover a capability together. An entry with a limit covers only what has one at
+// most as large: see Index.Inherit. All capabilities must be canonical. The only
 // error is ErrTooComplex.
 func Uncovered(wanted []Capability, scopes ...[]Capability) ([]Capability, error) {
-	compare := comparison{work: newMeter(), patterns: map[string]*strictReadings{}}
-	var beyond []Capability
-	for _, c := range wanted {
-		if !c.grantsNothing() {
-			beyond = append(beyond, compare.uncovered(c, scopes)...)
-		}
-		if err := compare.work.err(); err != nil {
+	work := newMeter()
+	var comparisons []*comparison
+	for _, scope := range scopes {
+		comparisons = append(comparisons, NewIndex(scope).compare(nil, work))
+	}
+	return selectParts(wanted, work, func(c *entry, p part) bool {
+		return !all(comparisons, func(m *comparison) bool { return m.covers(c, p) })
+	})
+}
+
+// Uncovered is the function of that name, with the index as the one scope.
+// Unless usable is nil, only entries that it accepts count. It is asked at most
+// once of each, and only of one that would cover a part.
+func (x *Index) Uncovered(wanted []Capability, usable func(entry int) bool) ([]Capability, error) {
+	m := x.compare(usable, newMeter())
+	return selectParts(wanted, m.work, func(c *entry, p part) bool { return !m.covers(c, p) })
+}
+
+// Covered returns the parts of wanted that Uncovered does not.
+func (x *Index) Covered(wanted []Capability, usable func(entry int) bool) ([]Capability, error) {
+	m := x.compare(usable, newMeter())
+	return selectParts(wanted, m.work, m.covers)
+}
+
+func selectParts(wanted []Capability, work *meter, chosen func(*entry, part) bool) ([]Capability, error) {
+	var parts []Capability
+	for i, c := range wanted {
+		prepared := newEntry(c, i)
+		parts = append(parts, c.partsWhere(func(p part) bool { return work.spend(1) && chosen(prepared, p) })...)
+		if err := work.err(); err != nil {
 			return nil, err
 		}
 	}
-	return beyond, nil
+	return parts, nil
 }
 
+// A comparison holds what one call has learnt of an index.
 type comparison struct {
-	work     *meter
-	patterns map[string]*strictReadings // nil for one that does not parse
+	index   *Index
+	work    *meter
+	usable  func(int) bool
+	answers map[int]bool
+
+	// byPath is for the capability that was last asked about.
+	last   *entry
+	byPath map[string][][]*entry
 }
 
-func (m comparison) uncovered(c Capability, scopes [][]Capability) []Capability {
-	if c.Type == HTTP {
-		return m.uncoveredHTTP(c, scopes)
-	}
-	outside := func(covers func(scope []Capability) bool) bool {
-		return slices.ContainsFunc(scopes, func(scope []Capability) bool { return !m.work.spend(len(scope)) || !covers(scope) })
-	}
-	isBeyond := true
-	switch c.Type {
-	case TCP:
-		c.Ports = slices.DeleteFunc(slices.Clone(c.Ports), func(port int) bool {
-			return !outside(func(scope []Capability) bool {
-				return slices.ContainsFunc(scope, func(entry Capability) bool { return entry.grantsPort(TCP, c.Host, port) })
-			})
-		})
-		isBeyond = len(c.Ports) > 0
-	case FS:
-		isBeyond = outside(func(scope []Capability) bool { return accessGivenBy(scope, c.Mount) >= c.Mode.access() })
-	case Root:
-		isBeyond = outside(namesRoot)
-	}
-	if isBeyond {
-		return []Capability{c}
-	}
-	return nil
+func (x *Index) compare(usable func(int) bool, work *meter) *comparison {
+	return &comparison{index: x, work: work, usable: usable, answers: map[int]bool{}}
 }
 
-func (m comparison) uncoveredHTTP(c Capability, scopes [][]Capability) []Capability {
-	// A part is covered if it is in one entry of each list of its path: there is
-	// a list for each scope and reading.
-	lists := make([][][]Capability, len(c.Paths))
-	for i, path := range c.Paths {
-		for _, scope := range scopes {
-			whole, split := m.entriesCovering(c.Host, path, scope)
-			lists[i] = append(lists[i], whole, split)
-		}
+func (m *comparison) isUsable(e *entry) bool {
+	answer, known := m.answers[e.position]
+	if !known {
+		answer = m.usable == nil || m.usable(e.position)
+		m.answers[e.position] = answer
 	}
-	var beyond []Capability
-	for _, port := range c.grantedPorts() {
-		var onPort []Capability
-		for _, method := range c.Methods {
-			grants := func(entry Capability) bool { return entry.grantsMethod(method) && entry.grantedPorts().include(port) }
-			lacks := func(entries []Capability) bool {
-				return !m.work.spend(1+len(entries)) || !slices.ContainsFunc(entries, grants)
-			}
-			part := Capability{Type: HTTP, Host: c.Host, Methods: []string{method}, Ports: Ports{port}}
-			for i, path := range c.Paths {
-				if slices.ContainsFunc(lists[i], lacks) {
-					part.Paths = append(part.Paths, path)
-				}
-			}
-			if len(part.Paths) > 0 {
-				onPort = addMergingMethods(onPort, part)
-			}
-		}
-		for _, part := range onPort {
-			beyond = addMergingPorts(beyond, part)
-		}
-	}
-	for i := range beyond {
-		if slices.Equal(beyond[i].Ports, webPorts) {
-			beyond[i].Ports = nil
-		}
-	}
-	return beyond
+	return answer
 }
 
-func addMergingMethods(parts []Capability, part Capability) []Capability {
-	i := slices.IndexFunc(parts, func(other Capability) bool { return slices.Equal(other.Paths, part.Paths) })
-	if i < 0 {
-		return append(parts, part)
-	}
-	parts[i].Methods = append(parts[i].Methods, part.Methods...)
-	return parts
-}
-
-func addMergingPorts(parts []Capability, part Capability) []Capability {
-	i := slices.IndexFunc(parts, func(other Capability) bool {
-		return slices.Equal(other.Methods, part.Methods) && slices.Equal(other.Paths, part.Paths)
+func (m *comparison) covers(c *entry, p part) bool {
+	return all(m.containing(c, p), func(entries []*entry) bool {
+		return slices.ContainsFunc(entries, func(e *entry) bool { return e.allowsLimitsOf(c.Capability) && m.isUsable(e) })
 	})
-	if i < 0 {
-		return append(parts, part)
-	}
-	parts[i].Ports = append(parts[i].Ports, part.Ports...)
-	return parts
 }
 
-// entriesCovering returns, for each reading, the entries that contain the host
-// and the path pattern.
-func (m comparison) entriesCovering(host, path string, scope []Capability) (whole, split []Capability) {
-	inner := m.pattern(path)
-	if inner == nil || !m.work.spend(len(scope)) {
-		return nil, nil
-	}
-	for _, entry := range scope {
-		if entry.Type != HTTP || !MatchHost(entry.Host, host) {
-			continue
+// containing returns the entries that contain a part, limits aside. There is a
+// list for each reading of its path, and the part needs an entry from every list.
+func (m *comparison) containing(c *entry, p part) [][]*entry {
+	var found []*entry
+	switch c.Type {
+	case HTTP:
+		var lists [][]*entry
+		for _, entries := range m.containingPath(c, p.path) {
+			m.work.spend(len(entries))
+			lists = append(lists, slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool {
+				return !e.grantsMethod(p.method) || !e.grantsPort(HTTP, c.Host, p.port)
+			}))
 		}
-		var inWhole, inSplit bool
-		for _, text := range entry.Paths {
-			contains := m.contains(text, inner, wholeReading)
-			inWhole = inWhole || contains
-			if strings.Contains(text, "%2F") || strings.Contains(path, "%2F") {
-				contains = m.contains(text, inner, splitReading)
+		return lists
+	case TCP:
+		found = m.index.grantingTCP(c.Host, p.port)
+	case FS:
+		found = slices.DeleteFunc(m.index.mounts.along(nil, mountSegments(c.Mount)), func(e *entry) bool {
+			return !isUnder(c.Mount, e.Mount) || e.Mode.access() < c.Mode.access()
+		})
+	case Root:
+		found = m.index.roots
+	}
+	m.work.spend(len(found))
+	return [][]*entry{found}
+}
+
+// containingPath returns, for each reading, the entries that contain the host, the path pattern and the matchers.
+func (m *comparison) containingPath(c *entry, path string) [][]*entry {
+	if m.last != c {
+		m.last, m.byPath = c, map[string][][]*entry{}
+	}
+	if lists, known := m.byPath[path]; known {
+		return lists
+	}
+	readings, err := parsePattern(path)
+	lists := make([][]*entry, len(readings))
+	m.byPath[path] = lists
+	if err != nil || !m.work.spend(byteCost*len(path)) {
+		return lists
+	}
+	for which, inner := range readings {
+		for _, outer := range m.index.strictRoutes(c.Host, which, inner.segments) {
+			if m.work.spend(stateCost) && outer.takesEnding(inner) && containsSegments(outer.segments, inner.segments, m.work) &&
+				outer.queryOn(outer.reading).contains(c.queryOn(inner), m.work) && outer.body.contains(c.body, m.work) {
+				lists[which] = append(lists[which], outer.entry)
 			}
-			inSplit = inSplit || contains
 		}
-		if inWhole {
-			whole = append(whole, entry)
-		}
-		if inSplit {
-			split = append(split, entry)
-		}
+		lists[which] = inOrder(lists[which])
 	}
-	return whole, split
-}
-
-func (m comparison) contains(outerText string, inner *strictReadings, which int) bool {
-	outer := m.pattern(outerText)
-	return outer != nil && m.work.spend(stateCost) &&
-		outer[which].takesEnding(inner[which].trailingSlash, inner[which].isOpen()) &&
-		containsSegments(outer[which].segments, inner[which].segments, m.work)
-}
-
-func (m comparison) pattern(text string) *strictReadings {
-	pattern, known := m.patterns[text]
-	if !known && m.work.spend(byteCost*len(text)) {
-		if parsed, err := parsePattern(text); err == nil {
-			pattern = &parsed
-		}
-		m.patterns[text] = pattern
-	}
-	return pattern
+	return lists
 }

@@ -3,15 +3,13 @@ package capability
 import (
 	"cmp"
 	"slices"
+	"strings"
+
+	"github.com/writ-sandbox/writ/internal/authority/arguments"
 )
 
 // The methods here read a capability as an entry of forbid, where a field that
 // is left out matches everything.
-
-// forbidsHost reports whether the entry is about network traffic to all of host.
-func (c Capability) forbidsHost(host string) bool {
-	return (c.Type == HTTP || c.Type == TCP) && MatchHost(cmp.Or(c.Host, anyHost), host)
-}
 
 func (c Capability) forbidsPort(port int) bool {
 	return len(c.Ports) == 0 || c.Ports.include(port)
@@ -31,9 +29,9 @@ func (c Capability) forbidsMethod(method string) bool {
 	return len(c.Methods) == 0 || c.grantsMethod(method) || method == "HEAD" && c.grantsMethod("GET")
 }
 
-// forbiddenPatterns returns every loose reading of the entry's paths. One that
+// loosePatterns returns every loose reading of the entry's paths. One that
 // does not parse matches everything.
-func (c Capability) forbiddenPatterns() [][]string {
+func (c Capability) loosePatterns() [][]string {
 	everything := [][]string{{anySegments}}
 	if len(c.Paths) == 0 {
 		return everything
@@ -49,10 +47,68 @@ func (c Capability) forbiddenPatterns() [][]string {
 	return patterns
 }
 
-func (c Capability) forbidsAnyReading(readings [][]string) bool {
-	return slices.ContainsFunc(c.forbiddenPatterns(), func(pattern []string) bool {
-		return slices.ContainsFunc(readings, func(segments []string) bool { return matchSegments(pattern, segments) })
+// restricting returns the entries whose patterns match the request, whatever its arguments.
+func (x *Index) restricting(r *parsedRequest) []*entry {
+	if len(x.hosts) == 0 {
+		return nil
+	}
+	var found []*entry
+	for _, segments := range r.loose() {
+		for _, route := range x.looseRoutes(r.Host, segments) {
+			if route.forbidsPort(r.Port) && route.forbidsMethod(r.Method) && matchSegments(route.segments, segments) {
+				found = append(found, route.entry)
+			}
+		}
+	}
+	return inOrder(found)
+}
+
+// restrictingOpaque returns an entry that an opaque connection could get around, or nil.
+func (x *Index) restrictingOpaque(host string, port int) *entry {
+	for _, h := range x.containing(host) {
+		if i := slices.IndexFunc(h.all, func(e *entry) bool { return e.forbidsOpaquePort(port) }); i >= 0 {
+			return h.all[i]
+		}
+	}
+	return nil
+}
+
+// forbids reports whether each named argument is there and matches, or could
+// for all we can tell. It then also returns what could not be read.
+func (s *constraints) forbids(r *parsedRequest) (matches bool, unread error) {
+	matches = s == nil || all(s.list, func(c constraint) bool {
+		value, presence, err := r.find(s.place, c.name)
+		unread = cmp.Or(unread, err)
+		return presence == arguments.Doubtful || presence == arguments.Present && c.mayAccept(value)
 	})
+	return matches, unread
+}
+
+// mayAccept allows for servers that ignore case, trim, and convert between types.
+func (c constraint) mayAccept(v *arguments.Value) bool {
+	if c.Any || v.Kind == arguments.Container {
+		return true
+	}
+	text := arguments.FoldCase(strings.TrimSpace(v.Text))
+	number, isNumber := arguments.ParseNumber(text)
+	if c.isRange() {
+		return !isNumber || c.spans(number)
+	}
+	return slices.ContainsFunc(c.values, func(listed *arguments.Value) bool {
+		switch {
+		case listed.Kind == arguments.Number:
+			exact, _ := arguments.ParseNumber(listed.Text)
+			return !isNumber || exact == nil || exact.Cmp(number) == 0
+		case listed.Kind == arguments.Literal && listed.Text != "null" && text != "true" && text != "false":
+			return true // 1, "yes" and "on" are all true somewhere.
+		}
+		return arguments.FoldCase(strings.TrimSpace(listed.Text)) == text
+	})
+}
+
+// forbidsAll reports whether every request that a grant's matchers admit is one that s forbids.
+func (s *constraints) forbidsAll(granted *constraints, work *meter) bool {
+	return s == nil || granted != nil && granted.place == s.place && all(s.list, func(c constraint) bool { return granted.requires(c, work) })
 }
 
 // accessLeft returns the most access to path that the entry leaves.
@@ -71,10 +127,15 @@ func (c Capability) accessLeft(path string) Access {
 // Asking to write where writing is forbidden counts, though reading would be
 // left. The only error is ErrTooComplex.
 func WhollyForbidden(wanted, forbid []Capability) ([]Capability, error) {
+	return NewIndex(forbid).WhollyForbidden(wanted)
+}
+
+// WhollyForbidden is the function of that name, on an index of forbid.
+func (x *Index) WhollyForbidden(wanted []Capability) ([]Capability, error) {
 	work := newMeter()
 	var forbidden []Capability
 	for _, c := range wanted {
-		if !c.grantsNothing() && c.whollyInside(forbid, work) {
+		if !c.grantsNothing() && x.forbidsAll(c, work) {
 			forbidden = append(forbidden, c)
 		}
 		if err := work.err(); err != nil {
@@ -84,48 +145,47 @@ func WhollyForbidden(wanted, forbid []Capability) ([]Capability, error) {
 	return forbidden, nil
 }
 
-// whollyInside reads c as a grant. It reports false once the meter runs out.
-func (c Capability) whollyInside(forbid []Capability, work *meter) bool {
-	onHost := slices.DeleteFunc(slices.Clone(forbid), func(entry Capability) bool { return !entry.forbidsHost(c.Host) })
+// forbidsAll reads c as a grant. It reports false once the meter runs out.
+func (x *Index) forbidsAll(c Capability, work *meter) bool {
 	switch c.Type {
 	case HTTP:
+		granted := newEntry(c, 0)
 		return all(c.Paths, func(path string) bool {
-			entries := entriesForbidding(path, onHost, work)
+			entries := x.forbiddingPath(granted, path, work)
 			return all(c.Methods, func(method string) bool {
 				return all(c.grantedPorts(), func(port int) bool {
-					return work.spend(len(entries)) && slices.ContainsFunc(entries, func(entry Capability) bool {
-						return entry.forbidsMethod(method) && entry.forbidsPort(port)
+					return work.spend(len(entries)) && slices.ContainsFunc(entries, func(e *entry) bool {
+						return e.forbidsMethod(method) && e.forbidsPort(port)
 					})
 				})
 			})
 		})
 	case TCP:
-		return all(c.Ports, func(port int) bool {
-			return slices.ContainsFunc(onHost, func(entry Capability) bool { return entry.forbidsOpaquePort(port) })
-		})
+		return all(c.Ports, func(port int) bool { return x.restrictingOpaque(c.Host, port) != nil })
 	case FS:
-		return accessLeftBy(forbid, c.Mount) < c.Mode.access()
+		return slices.ContainsFunc(x.mounts.along(nil, mountSegments(c.Mount)), func(e *entry) bool { return e.accessLeft(c.Mount) < c.Mode.access() })
 	case Root:
-		return namesRoot(forbid)
+		return len(x.roots) > 0
 	}
 	return false
 }
 
-// entriesForbidding returns the entries that match all that a path pattern does.
-func entriesForbidding(path string, forbid []Capability, work *meter) []Capability {
+// forbiddingPath returns the entries that match all that one path pattern of a grant does.
+func (x *Index) forbiddingPath(granted *entry, path string, work *meter) []*entry {
 	pattern, err := parsePattern(path)
-	if err != nil || len(forbid) == 0 {
+	if err != nil || len(x.hosts) == 0 || !work.spend(byteCost*len(path)) {
 		return nil
 	}
-	readings := looseReadings(pattern[wholeReading].segments)
-	return slices.DeleteFunc(slices.Clone(forbid), func(entry Capability) bool {
-		for _, text := range entry.Paths {
-			work.spend(byteCost * len(text))
+	var found []*entry
+	for _, inner := range looseReadings(pattern[wholeReading].segments) {
+		for _, outer := range x.looseRoutes(granted.Host, inner) {
+			if work.spend(stateCost) && containsSegments(outer.segments, inner, work) &&
+				outer.query.forbidsAll(granted.query, work) && outer.body.forbidsAll(granted.body, work) {
+				found = append(found, outer.entry)
+			}
 		}
-		return work.err() != nil || !slices.ContainsFunc(entry.forbiddenPatterns(), func(outer []string) bool {
-			return slices.ContainsFunc(readings, func(inner []string) bool { return containsSegments(outer, inner, work) })
-		})
-	})
+	}
+	return found
 }
 
 func all[T any](items []T, holds func(T) bool) bool {

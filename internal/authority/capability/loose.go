@@ -3,6 +3,8 @@ package capability
 import (
 	"slices"
 	"strings"
+
+	"github.com/writ-sandbox/writ/internal/authority/arguments"
 )
 
 // looseReadings lists, with letter case folded, what segments become at an
@@ -27,9 +29,7 @@ func looseReadings(segments []string) [][]string {
 func dropParameters(segment string) []string { return []string{withoutParameters(segment)} }
 func splitAtSlashes(segment string) []string { return strings.Split(segment, "/") }
 func decodeAgain(segment string) []string    { return []string{decodeLeniently(segment)} }
-
-// foldCase goes through upper case so that the likes of U+017F (long s) fold too.
-func foldCase(segment string) []string { return []string{strings.ToLower(strings.ToUpper(segment))} }
+func foldCase(segment string) []string       { return []string{arguments.FoldCase(segment)} }
 
 // rewrite replaces each segment by what step makes of it, less empty segments.
 func rewrite(segments []string, step func(string) []string) []string {

@@ -116,9 +116,9 @@ func (r reading) isOpen() bool {
 	return !r.trailingSlash && len(r.segments) > 0 && r.segments[len(r.segments)-1] == anySegments
 }
 
-// takesEnding reports whether the pattern takes such a trailing slash and query.
-func (r reading) takesEnding(trailingSlash, hasQuery bool) bool {
-	return r.isOpen() || !hasQuery && r.trailingSlash == trailingSlash
+// takesEnding reports whether the pattern takes every ending that a path, or another pattern, has.
+func (r reading) takesEnding(inner reading) bool {
+	return r.isOpen() || !inner.isOpen() && r.trailingSlash == inner.trailingSlash
 }
 
 // positions is a set of places in a pattern's segments: bit i says that the

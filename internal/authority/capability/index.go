@@ -1,0 +1,146 @@
+package capability
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+)
+
+// Index is a list of canonical capabilities, prepared so that a question costs
+// in proportion to the entries near it. It is safe for concurrent use.
+type Index struct {
+	hosts   map[string]*hostEntries // by host pattern
+	mounts  tree[*entry]
+	roots   []*entry
+	limited bool // whether any entry is
+}
+
+// An entry is a capability with its matchers parsed.
+type entry struct {
+	Capability
+	position    int
+	query, body *constraints
+}
+
+// A route is one reading of one path pattern of an entry.
+type route struct {
+	*entry
+	reading
+}
+
+type hostEntries struct {
+	all, tcp []*entry
+	strict   [len(strictReadings{})]tree[route]
+	loose    tree[route] // tcp entries too, as matching every path
+}
+
+func newEntry(c Capability, position int) *entry {
+	return &entry{c, position, prepareMatchers(inQuery, c.Query), cmp.Or(prepareMatchers(inJSON, c.JSON), prepareMatchers(inForm, c.Form))}
+}
+
+// queryOn returns what a grant asks of the query, on one of its paths.
+func (e *entry) queryOn(path reading) *constraints {
+	if e.query == nil && (e.body != nil || !path.isOpen()) {
+		return noQuery
+	}
+	return e.query
+}
+
+// NewIndex prepares entries that grant, or entries of forbid.
+func NewIndex(entries []Capability) *Index {
+	x := &Index{hosts: map[string]*hostEntries{}}
+	for i, c := range entries {
+		e := newEntry(c, i)
+		x.limited = x.limited || c.IsLimited()
+		switch c.Type {
+		case HTTP, TCP:
+			host := cmp.Or(c.Host, anyHost)
+			if x.hosts[host] == nil {
+				x.hosts[host] = &hostEntries{}
+			}
+			x.hosts[host].add(e)
+		case FS:
+			x.mounts.add(mountSegments(c.Mount), e)
+		case Root:
+			x.roots = append(x.roots, e)
+		}
+	}
+	return x
+}
+
+func (h *hostEntries) add(e *entry) {
+	h.all = append(h.all, e)
+	for _, pattern := range e.loosePatterns() {
+		h.loose.add(pattern, route{e, reading{segments: pattern}})
+	}
+	if e.Type == TCP {
+		h.tcp = append(h.tcp, e)
+		return
+	}
+	for _, text := range e.Paths {
+		if readings, err := parsePattern(text); err == nil {
+			for which, pattern := range readings {
+				h.strict[which].add(pattern.segments, route{e, pattern})
+			}
+		}
+	}
+}
+
+func mountSegments(mount string) []string {
+	return strings.FieldsFunc(mount, func(r rune) bool { return r == '/' })
+}
+
+// containing returns the entries whose host patterns contain a host, or a pattern.
+func (x *Index) containing(host string) []*hostEntries {
+	var found []*hostEntries
+	add := func(pattern string) {
+		if h := x.hosts[pattern]; h != nil && !slices.Contains(found, h) {
+			found = append(found, h)
+		}
+	}
+	add(host)
+	for i := range len(host) {
+		if host[i] == '.' {
+			add("*" + host[i:])
+		}
+	}
+	add(anyHost)
+	return found
+}
+
+// strictRoutes returns the routes that could grant the segments, in one reading.
+func (x *Index) strictRoutes(host string, which int, segments []string) []route {
+	var routes []route
+	for _, h := range x.containing(host) {
+		routes = h.strict[which].along(routes, segments)
+	}
+	return routes
+}
+
+// looseRoutes returns the routes that could restrict the segments.
+func (x *Index) looseRoutes(host string, segments []string) []route {
+	var routes []route
+	for _, h := range x.containing(host) {
+		routes = h.loose.along(routes, segments)
+	}
+	return routes
+}
+
+// grantingTCP takes a port, or AnyPort to ask about all of them.
+func (x *Index) grantingTCP(host string, port int) []*entry {
+	var found []*entry
+	for _, h := range x.containing(host) {
+		for _, e := range h.tcp {
+			if e.grantsPort(TCP, host, port) {
+				found = append(found, e)
+			}
+		}
+	}
+	return found
+}
+
+// inOrder sorts entries as they were listed, and drops repeats.
+func inOrder(entries []*entry) []*entry {
+	slices.SortFunc(entries, func(a, b *entry) int { return a.position - b.position })
+	return slices.Compact(entries)
+}
