@@ -44,6 +44,7 @@ func (r *jsonReader) fill(n *Node, token json.Token) {
 		n.kind = mapping
 	default:
 		n.kind, n.text = scalar, fmt.Sprint(token)
+		_, n.quoted = token.(string)
 		return
 	}
 	for !n.failed() && r.decoder.More() {

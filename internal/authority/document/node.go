@@ -25,6 +25,7 @@ const (
 type Node struct {
 	kind     kind
 	text     string
+	quoted   bool
 	children []*Node
 
 	parent  *Node
@@ -225,3 +226,9 @@ func (n *Node) Number(limit float64) float64 {
 
 // IsMapping reports whether the node is a mapping, for a field that has more than one form.
 func (n *Node) IsMapping() bool { return n.kind == mapping }
+
+// IsQuoted reports whether a scalar was marked as text, for a field where "1" and 1 differ.
+func (n *Node) IsQuoted() bool { return n.quoted }
+
+// IsScalar reports whether the node is a single value.
+func (n *Node) IsScalar() bool { return n.kind == scalar }

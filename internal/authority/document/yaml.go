@@ -58,7 +58,7 @@ func (n *Node) fillYAML(value *yaml.Node) {
 	case value.Style&yaml.TaggedStyle != 0:
 		n.Failf(noTags)
 	case value.Kind == yaml.ScalarNode:
-		n.kind, n.text = scalar, value.Value
+		n.kind, n.text, n.quoted = scalar, value.Value, value.Style != 0
 	case value.Kind == yaml.SequenceNode:
 		n.kind = list
 		for i := 0; i < len(value.Content) && !n.failed(); i++ {

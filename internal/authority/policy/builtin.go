@@ -9,20 +9,20 @@ import (
 // Builtin returns the policy "default" (all files and root, no egress) or
 // "open" (the same, and the public internet).
 func Builtin(name string) (Policy, bool) {
-	held := []capability.Capability{
-		{Type: capability.FS, Mount: "/", Mode: capability.Write},
-		{Type: capability.Root},
+	held := []Entry{
+		{Capability: capability.Capability{Type: capability.FS, Mount: "/", Mode: capability.Write}},
+		{Capability: capability.Capability{Type: capability.Root}},
 	}
 	switch name {
 	case "default":
 	case "open":
 		anyPort := capability.Ports{capability.AnyPort}
 		held = append(held,
-			capability.Capability{
+			Entry{Capability: capability.Capability{
 				Type: capability.HTTP, Host: "*", Ports: anyPort,
 				Methods: []string{capability.AnyMethod}, Paths: []string{"/**"},
-			},
-			capability.Capability{Type: capability.TCP, Host: "*", Ports: anyPort},
+			}},
+			Entry{Capability: capability.Capability{Type: capability.TCP, Host: "*", Ports: anyPort}},
 		)
 	default:
 		return Policy{}, false

@@ -9,11 +9,8 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/document"
 )
 
-// What later versions will enforce, and this one must therefore refuse.
-var (
-	plannedTypes  = []capability.Type{"port", "mcp", "browser", "desktop", "robot"}
-	plannedFields = []string{"labels", "when", "query", "json", "form", "max_requests", "max_bytes_out"}
-)
+// plannedTypes are what later versions will enforce, and this one must therefore refuse.
+var plannedTypes = []capability.Type{"port", "mcp", "browser", "desktop", "robot"}
 
 type canonicalizer func(capability.Capability) (capability.Capability, error)
 
@@ -22,21 +19,39 @@ func decodeGrants(n *document.Node, limit int) []capability.Capability {
 }
 
 func decodeCapabilities(n *document.Node, limit int, canonical canonicalizer) []capability.Capability {
-	var list []capability.Capability
+	return decodeExpanding(n, limit, func(item *document.Node) []capability.Capability { return decodeItem(item, canonical) })
+}
+
+// decodeExpanding holds a list to its limit with its presets expanded, which is how it is stored.
+func decodeExpanding[T any](n *document.Node, limit int, decode func(*document.Node) []T) []T {
+	var list []T
 	for _, item := range n.Items(limit) {
-		c, err := canonical(decodeCapability(item.Required()))
-		if err != nil {
-			blame(item, err)
-		}
-		list = append(list, c)
+		list = append(list, decode(item.Required())...)
+	}
+	if len(list) > limit {
+		n.Failf("has %d entries once its presets are expanded; the limit is %d", len(list), limit)
 	}
 	return list
 }
 
-func decodeCapability(n *document.Node) capability.Capability {
-	if preset := n.Get("preset"); preset.Given() {
-		preset.Unsupported()
+// decodeItem reads a capability or a preset, leaving otherFields to the caller.
+func decodeItem(n *document.Node, canonical canonicalizer, otherFields ...string) []capability.Capability {
+	var list []capability.Capability
+	if n.Get("preset").Given() {
+		list = decodePreset(n, otherFields)
+	} else {
+		list = append(list, decodeCapability(n, otherFields))
 	}
+	for i := range list {
+		var err error
+		if list[i], err = canonical(list[i]); err != nil {
+			blame(n, err)
+		}
+	}
+	return list
+}
+
+func decodeCapability(n *document.Node, otherFields []string) capability.Capability {
 	kind := capability.Type(strings.ToLower(n.Get("type").Required().Text()))
 	if slices.Contains(plannedTypes, kind) {
 		n.Get("type").Failf("%s is not supported in this version of Writ", kind)
@@ -45,7 +60,7 @@ func decodeCapability(n *document.Node) capability.Capability {
 	if !known {
 		return capability.Capability{Type: kind}
 	}
-	n.OnlyFields(append([]string{"type"}, fields...), plannedFields...)
+	n.OnlyFields(slices.Concat([]string{"type"}, fields, otherFields))
 	return capability.Capability{
 		Type:    kind,
 		Host:    n.Get("host").Name(),
@@ -54,6 +69,12 @@ func decodeCapability(n *document.Node) capability.Capability {
 		Ports:   decodeList(n.Get("ports"), capability.MaxPorts, decodePort),
 		Mount:   n.Get("mount").Name(),
 		Mode:    capability.Mode(strings.ToLower(n.Get("mode").Name())),
+
+		Query:       decodeMatchers(n.Get("query"), textValue),
+		Form:        decodeMatchers(n.Get("form"), textValue),
+		JSON:        decodeMatchers(n.Get("json"), jsonValue),
+		MaxRequests: decodeLimit(n.Get("max_requests"), decodeWhole),
+		MaxBytesOut: decodeLimit(n.Get("max_bytes_out"), decodeBytes),
 	}
 }
 
@@ -87,7 +108,9 @@ func blame(n *document.Node, err error) {
 	}
 	n = n.Get(fault.Field)
 	if fault.Index >= 0 {
-		n = n.Items(capability.MaxPaths)[fault.Index]
+		if items := n.Items(capability.MaxPaths); fault.Index < len(items) {
+			n = items[fault.Index]
+		}
 	}
 	n.Failf("%s", fault.Message)
 }

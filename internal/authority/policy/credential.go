@@ -15,14 +15,20 @@ import (
 )
 
 // Credential says where a secret comes from and how the gateway sends it. It
-// never holds the value. Exactly one of Secret and Env is set.
+// never holds the value. Exactly one of Secret, Env and Token is set.
 type Credential struct {
 	Secret      string `json:"secret,omitempty"`
 	Env         string `json:"env,omitempty"`
+	Token       *Token `json:"token,omitempty"`
 	Header      string `json:"header,omitempty"`
 	Prefix      string `json:"prefix,omitempty"`
 	Placeholder string `json:"placeholder,omitempty"` // a variable that gets a dummy value in the guest
 	Basic       *Basic `json:"basic,omitempty"`
+}
+
+// Token has the broker mint a token that is limited to the step, in place of a secret.
+type Token struct {
+	Audience string `json:"audience"`
 }
 
 // Basic sends the value as the password of HTTP Basic authentication.
@@ -34,6 +40,7 @@ const defaultHeader = "Authorization"
 
 var (
 	secretName   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
+	audience     = regexp.MustCompile(`^[!-~]{1,255}$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,254}$`)
 
 	// transportHeaders frame or route a request, or end at the first hop.
@@ -58,7 +65,7 @@ func (c Credential) HeaderFor(value string) (name, headerValue string) {
 // decodeCredential quotes no value in its errors, in case a secret was pasted
 // where its name belongs.
 func decodeCredential(n *document.Node) *Credential {
-	n.OnlyFields([]string{"secret", "env", "header", "prefix", "basic", "placeholder"}, "token")
+	n.OnlyFields([]string{"secret", "env", "token", "header", "prefix", "basic", "placeholder"})
 	const variable = "the name of an environment variable: letters, digits and _"
 	c := &Credential{
 		Secret:      decodeMatching(n.Get("secret"), secretName, "the name of a secret: up to 63 letters, digits, . _ and -, starting with a letter or digit"),
@@ -67,8 +74,8 @@ func decodeCredential(n *document.Node) *Credential {
 		Header:      decodeHeaderName(n.Get("header")),
 		Prefix:      n.Get("prefix").Text(),
 	}
-	if (c.Secret == "") == (c.Env == "") {
-		n.Failf("needs exactly one of secret and env")
+	if sources := slices.DeleteFunc([]string{"secret", "env", "token"}, func(key string) bool { return !n.Get(key).Given() }); len(sources) != 1 {
+		n.Failf("needs exactly one of secret, env and token")
 	}
 	if strings.ContainsFunc(c.Prefix, unicode.IsControl) {
 		n.Get("prefix").Failf("must not have a line break or other control character")
@@ -77,6 +84,13 @@ func decodeCredential(n *document.Node) *Credential {
 		c.Basic = decodeBasic(basic)
 		if c.Prefix != "" {
 			n.Get("prefix").Failf("cannot be combined with basic")
+		}
+	}
+	if token := n.Get("token"); token.Given() {
+		token.OnlyFields([]string{"audience"})
+		c.Token = &Token{Audience: decodeMatching(token.Get("audience").Required(), audience, "up to 255 printable ASCII characters, with no space")}
+		if c.Header == defaultHeader && c.Basic == nil {
+			c.Prefix = cmp.Or(c.Prefix, "Bearer ")
 		}
 	}
 	return c

@@ -1,8 +1,8 @@
 // Package policy reads policies and requests, and decides what a step is granted.
 //
 // A Policy narrowed by a RunRequest gives the Terms of a run, and the Terms
-// decide each step's Request. Whatever this version would not enforce is refused
-// when it is read.
+// compile to an Engine, which decides each step's Request against the run's State.
+// Whatever this version would not enforce is refused when it is read.
 package policy
 
 import (
@@ -17,7 +17,7 @@ import (
 // Limits on a policy.
 const (
 	MaxPolicyBytes = 1 << 20
-	MaxRules       = 2000 // in each of scope, standing, every_step and forbid
+	MaxRules       = 2000 // in each of scope, standing, every_step, forbid and escalation
 )
 
 const currentVersion = 1
@@ -27,13 +27,15 @@ type Error = document.Error
 
 // Policy is the most that a run may ever do.
 type Policy struct {
-	Version   int                     `json:"version"`
-	Scope     []capability.Capability `json:"scope,omitempty"`      // a step gets any part of this by asking
-	Standing  []capability.Capability `json:"standing,omitempty"`   // held outside any step, and not added to steps
-	EveryStep []capability.Capability `json:"every_step,omitempty"` // added to every step
-	Forbid    []capability.Capability `json:"forbid,omitempty"`     // carved out of all the above
-	Budget    Budget                  `json:"budget"`
-	Upstreams map[string]Upstream     `json:"upstreams,omitempty"` // by canonical host
+	Version         int                     `json:"version"`
+	Scope           []Entry                 `json:"scope,omitempty"`             // a step gets any part of this by asking
+	Standing        []Entry                 `json:"standing,omitempty"`          // held outside any step, and not added to steps
+	EveryStep       []Entry                 `json:"every_step,omitempty"`        // added to every step
+	StepsFromInside bool                    `json:"steps_from_inside,omitempty"` // standing processes may ask for steps
+	Forbid          []capability.Capability `json:"forbid,omitempty"`            // carved out of all else, escalations too
+	Budget          Budget                  `json:"budget"`
+	Escalation      []Rule                  `json:"escalation,omitempty"` // the first match decides
+	Upstreams       map[string]Upstream     `json:"upstreams,omitempty"`  // by canonical host
 }
 
 // Parse reads a policy in YAML or JSON, and returns it canonical. Its JSON gives
@@ -50,22 +52,21 @@ func decodePolicy(n *document.Node) Policy {
 	n.OnlyFields([]string{
 		"version", "scope", "standing", "every_step", "forbid", "budget", "upstreams", "escalation", "steps_from_inside",
 	})
-	if escalation := n.Get("escalation"); len(escalation.Items(MaxRules)) > 0 {
-		escalation.Unsupported()
-	}
-	if inside := n.Get("steps_from_inside"); inside.Bool() {
-		inside.Unsupported()
-	}
+	compiled := conditions{}
 	p := Policy{
-		Version:   currentVersion,
-		Scope:     decodeGrants(n.Get("scope"), MaxRules),
-		Standing:  decodeGrants(n.Get("standing"), MaxRules),
-		EveryStep: decodeGrants(n.Get("every_step"), MaxRules),
-		Forbid:    decodeCapabilities(n.Get("forbid"), MaxRules, capability.Capability.CanonicalForbid),
-		Budget:    decodeBudget(n.Get("budget")).withDefaults(),
-		Upstreams: decodeUpstreams(n.Get("upstreams")),
+		Version:         currentVersion,
+		Scope:           decodeEntries(n.Get("scope"), compiled),
+		Standing:        decodeEntries(n.Get("standing"), compiled),
+		EveryStep:       decodeEntries(n.Get("every_step"), compiled),
+		StepsFromInside: n.Get("steps_from_inside").Bool(),
+		Forbid:          decodeCapabilities(n.Get("forbid"), MaxRules, capability.Capability.CanonicalForbid),
+		Budget:          decodePolicyBudget(n.Get("budget")),
 	}
-	if len(p.canonicalJSON()) > MaxPolicyBytes {
+	refuseIrrevocableConditions(n.Get("standing"))
+	p.Escalation = decodeRules(n.Get("escalation"), p.Budget, compiled)
+	p.Upstreams = decodeUpstreams(n.Get("upstreams"), capability.Authority{Allow: capabilitiesOf(p.Standing), Forbid: p.Forbid})
+	// A policy that has failed already may not marshal.
+	if encoded, err := json.Marshal(p); err == nil && len(encoded) > MaxPolicyBytes {
 		n.Failf("the policy is larger than %d KiB once it is written as JSON", MaxPolicyBytes>>10)
 	}
 	return p
@@ -73,13 +74,9 @@ func decodePolicy(n *document.Node) Policy {
 
 // Hash identifies a canonical policy, however its document was spelled.
 func (p Policy) Hash() string {
-	return fmt.Sprintf("sha256:%x", sha256.Sum256(p.canonicalJSON()))
-}
-
-func (p Policy) canonicalJSON() []byte {
 	encoded, err := json.Marshal(p)
 	if err != nil {
-		panic(fmt.Sprintf("policy: no field can fail to marshal, yet: %v", err))
+		panic(fmt.Sprintf("policy: no field of a canonical policy can fail to marshal, yet: %v", err))
 	}
-	return encoded
+	return fmt.Sprintf("sha256:%x", sha256.Sum256(encoded))
 }

@@ -43,7 +43,7 @@ func decodeRunRequest(n *document.Node) RunRequest {
 		r.Scope = new(append([]capability.Capability{}, decodeGrants(scope, MaxRules)...))
 	}
 	if budget := n.Get("budget"); budget.Given() {
-		r.Budget = new(decodeBudget(budget))
+		r.Budget = new(decodeBudget(budget, decodeRunSum))
 	}
 	for _, entry := range n.Get("metadata").Entries(maxMetadataEntries) {
 		if r.Metadata == nil {

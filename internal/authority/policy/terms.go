@@ -1,8 +1,8 @@
 package policy
 
 import (
-	"slices"
-	"time"
+	"cmp"
+	"reflect"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 )
@@ -12,12 +12,8 @@ type Terms struct {
 	Policy Policy                   `json:"policy"`
 	Scope  *[]capability.Capability `json:"scope,omitempty"` // the run's own, if it declared one
 	MaxTTL Duration                 `json:"max_ttl,omitzero"`
-}
-
-// Decision is a granted step.
-type Decision struct {
-	Authority capability.Authority
-	TTL       time.Duration
+	// Budget holds the other limits that the run declared, with whole sums. Engine.Limits has all that apply.
+	Budget Budget `json:"budget,omitzero"`
 }
 
 // Narrow returns the terms of a run, or a *Refusal if the request would widen the policy.
@@ -30,67 +26,80 @@ func (p Policy) Narrow(r RunRequest) (Terms, error) {
 		}
 		// A run's scope cuts standing and every_step too, so it must be able to
 		// name them. Decide still holds steps to the policy's scope.
-		if err := requireCovered("the policy", scope, slices.Concat(p.Scope, p.Standing, p.EveryStep)); err != nil {
-			return Terms{}, err
+		beyond, err := capability.NewIndex(capabilitiesOf(p.entries())).Uncovered(scope, nil)
+		if err != nil {
+			return Terms{}, tooComplex(err)
+		}
+		if len(beyond) > 0 {
+			return Terms{}, &Refusal{Code: CodeEscalationRequired, Reason: "beyond the policy: " + summarize(beyond), Beyond: beyond}
 		}
 		terms.Scope = &scope
 	}
-	if r.Budget != nil && r.Budget.MaxTTL != 0 {
-		if r.Budget.MaxTTL < Duration(shortestTTL) {
-			return Terms{}, refusef(CodeInvalid, "max_ttl must be at least %s", shortestTTL)
+	if r.Budget != nil {
+		own, err := r.Budget.inside(p.Budget.withDefaults())
+		if err != nil {
+			return Terms{}, err
 		}
-		if r.Budget.MaxTTL > terms.MaxTTL {
-			return Terms{}, refusef(CodeBudgetExhausted, "max_ttl %s is over the policy's %s", r.Budget.MaxTTL, terms.MaxTTL)
-		}
-		terms.MaxTTL = r.Budget.MaxTTL
+		terms.MaxTTL = cmp.Or(own.MaxTTL, terms.MaxTTL)
+		own.MaxTTL = 0
+		terms.Budget = own
 	}
 	return terms, nil
 }
 
-// Standing returns what the run's processes hold outside any step.
-func (t Terms) Standing() capability.Authority { return t.authority(t.Policy.Standing) }
-
-// Decide grants a request whole, with every_step added, or returns a *Refusal.
-func (t Terms) Decide(r Request) (Decision, error) {
-	wanted, err := canonicalGrants(r.Capabilities, MaxCapabilities)
-	if err != nil {
-		return Decision{}, err
+// inside checks a run's budget against its policy's, and returns it with whole sums.
+func (b Budget) inside(outer Budget) (Budget, error) {
+	if b.MaxTTL != 0 && b.MaxTTL < Duration(shortestTTL) {
+		return Budget{}, refusef(CodeInvalid, "budget.max_ttl must be at least %s", shortestTTL)
 	}
-	if r.adoptsBeyondNetwork() {
-		return Decision{}, refusef(CodeInvalid, adoptIsNetworkOnly)
+	if b.MaxTTL > outer.MaxTTL {
+		return Budget{}, refusef(CodeBudgetExhausted, "budget.max_ttl %s is over the policy's %s", b.MaxTTL, outer.MaxTTL)
 	}
-	if err := requireNotForbidden(wanted, t.Policy.Forbid); err != nil {
-		return Decision{}, err
+	for i, own := range b.counters() {
+		switch most := outer.counters()[i].limit; {
+		case own.limit == nil:
+		case *own.limit < 0:
+			return Budget{}, refusef(CodeInvalid, "budget.%s must not be negative", own.name)
+		case most != nil && *own.limit > *most:
+			return Budget{}, refusef(CodeBudgetExhausted, "budget.%s %d is over the policy's %d", own.name, *own.limit, *most)
+		}
 	}
-	scopes := [][]capability.Capability{t.Policy.Scope}
-	if t.Scope != nil {
-		scopes = append(scopes, *t.Scope)
+	if len(b.Sums) > MaxSums {
+		return Budget{}, refusef(CodeInvalid, "budget.sums has %d entries; the limit is %d", len(b.Sums), MaxSums)
 	}
-	if err := requireCovered("the run's scope", wanted, scopes...); err != nil {
-		return Decision{}, err
+	declared := b.Sums
+	b.Sums = nil
+	for _, sum := range declared {
+		if _, repeated := b.sum(sum.Name); repeated || sum.Max < 0 {
+			return Budget{}, refusef(CodeInvalid, "budget.sums: %.80q is given twice, or is negative", sum.Name)
+		}
+		whole, err := sum.inside(outer)
+		if err != nil {
+			return Budget{}, err
+		}
+		b.Sums = append(b.Sums, whole)
 	}
-	ttl, err := t.ttl(r.TTLSeconds)
-	if err != nil {
-		return Decision{}, err
-	}
-	return Decision{Authority: t.authority(slices.Concat(wanted, t.Policy.EveryStep)), TTL: ttl}, nil
+	return b, nil
 }
 
-func (t Terms) authority(allow []capability.Capability) capability.Authority {
-	return capability.Authority{Allow: allow, Within: t.Scope, Forbid: t.Policy.Forbid}
-}
-
-func (t Terms) ttl(seconds int) (time.Duration, error) {
-	limit := time.Duration(t.MaxTTL)
+func (s SumLimit) inside(outer Budget) (SumLimit, error) {
+	existing, exists := outer.sum(s.Name)
 	switch {
-	case seconds < 0:
-		return 0, refusef(CodeInvalid, "ttl_seconds must be positive")
-	case seconds == 0:
-		return min(limit, DefaultTTL), nil
-	case seconds > int(limit/time.Second):
-		return 0, refusef(CodeBudgetExhausted, "ttl_seconds %d is over the run's max_ttl of %s", seconds, limit)
+	case !exists && s.isOnlyName():
+		return s, refusef(CodeInvalid, "budget.sums: the policy has no sum named %.80q", s.Name)
+	case s.isOnlyName():
+		s.Sum = existing.Sum
 	}
-	return time.Duration(seconds) * time.Second, nil
+	var err error
+	switch s.Sum, err = s.Sum.Canonical(); {
+	case err != nil:
+		return s, refusef(CodeInvalid, "budget.sums: %v", err)
+	case exists && !reflect.DeepEqual(s.Sum, existing.Sum):
+		return s, refusef(CodeInvalid, "budget.sums: the policy says what %s counts, so give only name and max", s.Name)
+	case exists && s.Max > existing.Max:
+		return s, refusef(CodeBudgetExhausted, "budget.sums: %s %s is over the policy's %s", s.Name, s.Max, existing.Max)
+	}
+	return s, nil
 }
 
 // canonicalGrants makes a request that was built in code as safe to compare as
@@ -107,26 +116,4 @@ func canonicalGrants(list []capability.Capability, limit int) ([]capability.Capa
 		}
 	}
 	return canonical, nil
-}
-
-func requireNotForbidden(wanted, forbid []capability.Capability) error {
-	forbidden, err := capability.WhollyForbidden(wanted, forbid)
-	if err != nil {
-		return refusef(CodeTooComplex, "%v", err)
-	}
-	if len(forbidden) > 0 {
-		return refusef(CodeForbidden, "the policy forbids %s", summarize(forbidden))
-	}
-	return nil
-}
-
-func requireCovered(bound string, wanted []capability.Capability, scopes ...[]capability.Capability) error {
-	beyond, err := capability.Uncovered(wanted, scopes...)
-	if err != nil {
-		return refusef(CodeTooComplex, "%v", err)
-	}
-	if len(beyond) > 0 {
-		return &Refusal{Code: CodeEscalationRequired, Reason: "beyond " + bound + ": " + summarize(beyond), Beyond: beyond}
-	}
-	return nil
 }

@@ -21,7 +21,7 @@ type Upstream struct {
 	Credential *Credential `json:"credential,omitempty"`
 }
 
-func decodeUpstreams(n *document.Node) map[string]Upstream {
+func decodeUpstreams(n *document.Node, standing capability.Authority) map[string]Upstream {
 	entries := n.Entries(document.MaxKeys)
 	if len(entries) == 0 {
 		return nil
@@ -38,6 +38,9 @@ func decodeUpstreams(n *document.Node) map[string]Upstream {
 			entry.Failf("duplicate key: an earlier one is also the host %s", host)
 		}
 		upstreams[host] = decodeUpstream(entry)
+		if c := upstreams[host].Credential; c != nil && c.Token != nil && standing.ReachesHTTP(host) {
+			entry.Get("credential").Get("token").Failf("a token ends with its step, so standing must not reach %s: move that entry to scope or every_step", host)
+		}
 	}
 	return upstreams
 }
