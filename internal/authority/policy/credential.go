@@ -36,11 +36,14 @@ type Basic struct {
 	User string `json:"user"`
 }
 
-const defaultHeader = "Authorization"
+const (
+	defaultHeader    = "Authorization"
+	maxAudienceBytes = 255
+)
 
 var (
 	secretName   = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$`)
-	audience     = regexp.MustCompile(`^[!-~]{1,255}$`)
+	audience     = regexp.MustCompile(`^[!-~]+$`)
 	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]{0,254}$`)
 
 	// transportHeaders frame or route a request, or end at the first hop.
@@ -88,7 +91,8 @@ func decodeCredential(n *document.Node) *Credential {
 	}
 	if token := n.Get("token"); token.Given() {
 		token.OnlyFields([]string{"audience"})
-		c.Token = &Token{Audience: decodeMatching(token.Get("audience").Required(), audience, "up to 255 printable ASCII characters, with no space")}
+		c.Token = &Token{Audience: decodeMatching(token.Get("audience").Required(), audience, "printable ASCII with no space")}
+		decodeShortText(token.Get("audience"), maxAudienceBytes)
 		if c.Header == defaultHeader && c.Basic == nil {
 			c.Prefix = cmp.Or(c.Prefix, "Bearer ")
 		}

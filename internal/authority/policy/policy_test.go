@@ -29,7 +29,7 @@ upstreams:
     credential: {secret: billing, header: Authorization, prefix: "Bearer "}
 `
 
-func mustParse(t *testing.T, text string) policy.Policy {
+func mustParse(t testing.TB, text string) policy.Policy {
 	t.Helper()
 	p, err := policy.Parse([]byte(text))
 	if err != nil {
@@ -38,7 +38,7 @@ func mustParse(t *testing.T, text string) policy.Policy {
 	return p
 }
 
-func mustMarshal(t *testing.T, value any) []byte {
+func mustMarshal(t testing.TB, value any) []byte {
 	t.Helper()
 	encoded, err := json.Marshal(value)
 	if err != nil {
@@ -87,7 +87,7 @@ func fuzzParser[T any](f *testing.F, parse func([]byte) (T, error), seeds ...str
 }
 
 func FuzzParse(f *testing.F) {
-	fuzzParser(f, policy.Parse, billingPolicy, `{"forbid": [{"type": "fs"}], "budget": {"max_ttl": 1.5}}`,
+	fuzzParser(f, policy.Parse, billingPolicy, everyField, `{"forbid": [{"type": "fs"}], "budget": {"max_ttl": 1.5}}`,
 		"upstreams: {a: , b: {origin: 'tcp://[::1]', ca_file: c, credential: {env: D, placeholder: E, basic: {user: ''}}}}")
 }
 
@@ -132,8 +132,8 @@ func TestParseFaults(t *testing.T) {
 		"upstreams: {a: {origin: 'http://u:p@b'}}":                   "upstreams.a.origin: must be http://",
 		"upstreams: {a: {origin: 'http://b:0'}}":                     "upstreams.a.origin: must be http://",
 		"upstreams: {a: {origin: 'http://0x7f.1'}}":                  "could be read as an IP address",
-		credential(""):                                               "upstreams.a.credential: needs exactly one of secret and env",
-		credential("secret: a, env: B"):                              "needs exactly one of secret and env",
+		credential(""):                                               "upstreams.a.credential: needs exactly one of secret, env and token",
+		credential("secret: a, env: B"):                              "needs exactly one of secret, env and token",
 		credential("secret: ../a"):                                   "credential.secret: must be the name of a secret",
 		credential("env: A=B"):                                       "credential.env: must be the name of an environment variable",
 		credential("env: A, placeholder: 1B"):                        "credential.placeholder: must be the name",
@@ -148,18 +148,9 @@ func TestParseFaults(t *testing.T) {
 }
 
 func TestWhatIsNotEnforcedIsRefused(t *testing.T) {
-	documents := []string{
-		"version: 2", "scope: [{preset: pip}]", "escalation: [{name: a}]", "steps_from_inside: true",
-		"upstreams: {a: {credential: {token: {audience: a}}}}",
-	}
+	documents := []string{"version: 2"}
 	for _, kind := range []string{"port", "mcp", "browser", "desktop", "robot"} {
 		documents = append(documents, "standing: [{type: "+kind+", ports: [1]}]")
-	}
-	for _, field := range []string{"query", "json", "form", "max_requests", "max_bytes_out", "labels", "when"} {
-		documents = append(documents, "forbid: [{type: http, "+field+": 1}]")
-	}
-	for _, key := range []string{"steps", "requests", "bytes_out", "escalations", "sums"} {
-		documents = append(documents, "budget: {"+key+": 1}")
 	}
 	faults := map[string]string{}
 	for _, text := range documents {
@@ -170,11 +161,13 @@ func TestWhatIsNotEnforcedIsRefused(t *testing.T) {
 
 func TestHeaderFor(t *testing.T) {
 	for fields, want := range map[string]string{
-		"prefix: 'Bearer '": "Authorization: Bearer value",
-		"header: x-api-key": "X-Api-Key: value",
-		"basic: {user: me}": "Authorization: Basic bWU6dmFsdWU=",
+		"token: {audience: a}":                  "Authorization: Bearer value",
+		"token: {audience: a}, header: x-token": "X-Token: value",
+		"secret: s, prefix: 'Bearer '":          "Authorization: Bearer value",
+		"secret: s, header: x-api-key":          "X-Api-Key: value",
+		"secret: s, basic: {user: me}":          "Authorization: Basic bWU6dmFsdWU=",
 	} {
-		p := mustParse(t, "upstreams: {a: {credential: {secret: s, "+fields+"}}}")
+		p := mustParse(t, "upstreams: {a: {credential: {"+fields+"}}}")
 		if name, value := p.Upstreams["a"].Credential.HeaderFor("value"); name+": "+value != want {
 			t.Errorf("got %s: %s, want %s", name, value, want)
 		}
@@ -188,7 +181,7 @@ func TestBuiltin(t *testing.T) {
 			t.Fatalf("%s: got %+v", name, p)
 		}
 		checkRoundTrip(t, policy.Parse, p)
-		held := narrow(t, p, "").Standing()
+		held := narrow(t, p, "").Standing(fresh).Authority
 		if !held.HasRoot() || held.ReachesHTTP("a.test") != hasEgress || (held.CheckTCP("a.test", 22) == nil) != hasEgress {
 			t.Errorf("%s holds %+v", name, held)
 		}

@@ -15,7 +15,7 @@ import (
 )
 
 // asking builds a request from capabilities written as for --allow.
-func asking(t *testing.T, texts ...string) policy.Request {
+func asking(t testing.TB, texts ...string) policy.Request {
 	t.Helper()
 	r := policy.Request{Step: "step"}
 	for _, text := range texts {
@@ -28,8 +28,8 @@ func asking(t *testing.T, texts ...string) policy.Request {
 	return r
 }
 
-// narrow returns a run's terms as they are after being stored.
-func narrow(t *testing.T, p policy.Policy, runRequest string) policy.Terms {
+// narrow compiles a run's terms as they are after being stored.
+func narrow(t testing.TB, p policy.Policy, runRequest string) *policy.Engine {
 	t.Helper()
 	r, err := policy.ParseRunRequest([]byte(runRequest))
 	if err != nil {
@@ -39,12 +39,25 @@ func narrow(t *testing.T, p policy.Policy, runRequest string) policy.Terms {
 	if err != nil {
 		t.Fatal(err)
 	}
-	var stored policy.Terms
-	if err := json.Unmarshal(mustMarshal(t, terms), &stored); err != nil {
+	engine, err := stored(t, terms).Compile()
+	if err != nil {
 		t.Fatal(err)
 	}
-	return stored
+	return engine
 }
+
+// stored passes a value through JSON, and asserts that it comes back the same.
+func stored[T any](t testing.TB, value T) T {
+	t.Helper()
+	var back T
+	if err := json.Unmarshal(mustMarshal(t, value), &back); err != nil || !reflect.DeepEqual(back, value) {
+		t.Fatalf("%+v came back as %+v, %v", value, back, err)
+	}
+	return back
+}
+
+// fresh is the state of a run that has done nothing.
+var fresh policy.State
 
 func codeOf(err error) string {
 	if refusal, ok := errors.AsType[*policy.Refusal](err); ok {
@@ -56,7 +69,7 @@ func codeOf(err error) string {
 func TestDecideGrantsTheRequestAndEveryStepOnly(t *testing.T) {
 	p := mustParse(t, billingPolicy)
 	const wanted = "GET,DELETE billing.internal/invoices/*"
-	got, err := narrow(t, p, "").Decide(asking(t, wanted))
+	got, err := narrow(t, p, "").Decide(asking(t, wanted), fresh)
 	want := policy.Decision{
 		Authority: capability.Authority{Allow: asking(t, wanted, "read /work").Capabilities, Forbid: p.Forbid},
 		TTL:       time.Minute,
@@ -67,7 +80,7 @@ func TestDecideGrantsTheRequestAndEveryStepOnly(t *testing.T) {
 }
 
 func TestDecideRefuses(t *testing.T) {
-	terms := narrow(t, mustParse(t, billingPolicy), "")
+	engine := narrow(t, mustParse(t, billingPolicy), "")
 	unclean := capability.Capability{Type: capability.FS, Mode: capability.Write, Mount: "/tmp/../etc"}
 	for code, requests := range map[string][]policy.Request{
 		policy.CodeForbidden:          {asking(t, "write /tmp", "DELETE billing.internal/invoices/1"), asking(t, "DELETE billing.internal/other")},
@@ -81,7 +94,7 @@ func TestDecideRefuses(t *testing.T) {
 		},
 	} {
 		for _, r := range requests {
-			if _, err := terms.Decide(r); codeOf(err) != code {
+			if _, err := engine.Decide(r, fresh); codeOf(err) != code {
 				t.Errorf("%+v: got %v, want %s", r, err, code)
 			}
 		}
@@ -90,8 +103,8 @@ func TestDecideRefuses(t *testing.T) {
 
 func TestDecideRefusesWhatItCannotCompare(t *testing.T) {
 	intricate := slices.Repeat(asking(t, "GET a/**/a"+strings.Repeat("/*", 16)+"/b").Capabilities, 200)
-	for _, p := range []policy.Policy{{Scope: intricate}, {Scope: asking(t, "GET a").Capabilities, Forbid: intricate}} {
-		_, err := narrow(t, p, "").Decide(asking(t, "GET a"+strings.Repeat("/a/**", 15)+"/*/*"))
+	for _, p := range []policy.Policy{{Scope: policy.Entries(intricate)}, {Scope: policy.Entries(asking(t, "GET a").Capabilities), Forbid: intricate}} {
+		_, err := narrow(t, p, "").Decide(asking(t, "GET a"+strings.Repeat("/a/**", 15)+"/*/*"), fresh)
 		if codeOf(err) != policy.CodeTooComplex {
 			t.Errorf("got %v", err)
 		}
@@ -99,7 +112,7 @@ func TestDecideRefusesWhatItCannotCompare(t *testing.T) {
 }
 
 func TestRefusalListsWhatIsBeyond(t *testing.T) {
-	_, err := narrow(t, mustParse(t, billingPolicy), "").Decide(asking(t, "GET,POST billing.internal/invoices/1", "write /tmp", "write /etc"))
+	_, err := narrow(t, mustParse(t, billingPolicy), "").Decide(asking(t, "GET,POST billing.internal/invoices/1", "write /tmp", "write /etc"), fresh)
 	want := asking(t, "POST billing.internal/invoices/1", "write /etc").Capabilities
 	if refusal, ok := errors.AsType[*policy.Refusal](err); !ok || !reflect.DeepEqual(refusal.Beyond, want) {
 		t.Errorf("got %#v, want %v beyond", err, want)
@@ -119,7 +132,7 @@ func TestTTL(t *testing.T) {
 		{"budget: {max_ttl: 5m}", "budget: {max_ttl: 20s}", 0, 20 * time.Second},
 		{"budget: {max_ttl: 5m}", "budget: {max_ttl: 20s}", 21, 0},
 	} {
-		got, err := narrow(t, mustParse(t, test.policy), test.run).Decide(policy.Request{TTLSeconds: test.seconds})
+		got, err := narrow(t, mustParse(t, test.policy), test.run).Decide(policy.Request{TTLSeconds: test.seconds}, fresh)
 		if got.TTL != test.want || (err != nil) != (test.want == 0) {
 			t.Errorf("%+v: got %v, %v", test, got.TTL, err)
 		}
@@ -140,19 +153,19 @@ func TestNarrowNeverWidens(t *testing.T) {
 
 func TestRunScopeCutsStepsStandingAndEveryStep(t *testing.T) {
 	p := mustParse(t, billingPolicy)
-	terms := narrow(t, p, "scope: [{type: fs, mount: /tmp/a, mode: write}, {type: fs, mount: /work/b, mode: read}, {type: root}]")
-	decision, err := terms.Decide(asking(t, "write /tmp/a"))
+	engine := narrow(t, p, "scope: [{type: fs, mount: /tmp/a, mode: write}, {type: fs, mount: /work/b, mode: read}, {type: root}]")
+	decision, err := engine.Decide(asking(t, "write /tmp/a"), fresh)
 	want := []capability.FileRule{{Path: "/tmp/a", Access: capability.AccessWrite}, {Path: "/work/b", Access: capability.AccessRead}}
 	if got := decision.Authority.Files(); err != nil || !slices.Equal(got, want) {
 		t.Errorf("got %v, %v; want %v", got, err, want)
 	}
 	// Root is in the run's scope for standing's sake, and not in the policy's.
 	for _, text := range []string{"write /tmp/b", "root"} {
-		if _, err := terms.Decide(asking(t, text)); codeOf(err) != policy.CodeEscalationRequired {
+		if _, err := engine.Decide(asking(t, text), fresh); codeOf(err) != policy.CodeEscalationRequired {
 			t.Errorf("%s: got %v", text, err)
 		}
 	}
-	if !terms.Standing().HasRoot() || narrow(t, p, "scope: []").Standing().HasRoot() {
+	if !engine.Standing(fresh).Authority.HasRoot() || narrow(t, p, "scope: []").Standing(fresh).Authority.HasRoot() {
 		t.Error("standing does not follow the run's scope")
 	}
 }

@@ -134,7 +134,7 @@ type target struct {
 	ports      capability.Ports
 }
 
-var repoPath = regexp.MustCompile(`^\.?[\w~][\w.~-]{0,99}(/\.?[\w~-][\w.~-]{0,99}){0,7}$`)
+var repoPath = regexp.MustCompile(`^\.?[\w~-][\w.~-]*(/\.?[\w~-][\w.~-]*)*$`)
 
 func (d definition) target(arguments map[string]string) (to target, err error) {
 	var known []string
