@@ -16,6 +16,7 @@ type guestConn interface {
 	halfCloser
 	resetter
 	Finish(context.Context)
+	AwaitHangUp(context.Context)
 }
 
 type halfCloser interface {
@@ -75,7 +76,7 @@ func (g *Gateway) identify(source, destination netip.AddrPort) *connection {
 	c.owner = owner
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if c.step = g.steps[owner.Step]; c.step == nil {
+	if c.step = g.steps[owner.Step]; c.step == nil || c.step.borrower != nil {
 		c.disownForClosedStep()
 	}
 	return c

@@ -19,8 +19,10 @@ import (
 
 type pipeConn struct{ net.Conn }
 
-func (c pipeConn) CloseWrite() error      { return c.Close() }
-func (c pipeConn) Reset()                 { _ = c.Close() }
+func (c pipeConn) CloseWrite() error             { return c.Close() }
+func (c pipeConn) Reset()                        { _ = c.Close() }
+func (pipeConn) AwaitHangUp(ctx context.Context) { <-ctx.Done() }
+
 func (c pipeConn) Finish(context.Context) { _ = c.Close() }
 
 type pipeListener chan net.Conn

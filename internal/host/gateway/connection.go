@@ -57,16 +57,10 @@ func (c *connection) serve(guest guestConn) {
 		c.gateway.resolver.ServeStream(guest)
 		return
 	}
-	granted := c.step.currentGrant()
-	upstream := granted.upstreams[c.host]
-	expectHTTP := reachesHTTP(granted.authority, c.host, c.port)
-	notOpaque := c.decide(granted.authority.CheckTCP(c.host, c.port))
+	expectHTTP := c.reachesHTTP()
+	notOpaque := c.tunnel(expectHTTP)
 	if notOpaque == nil {
-		if !expectHTTP || upstream.credential == nil {
-			c.tunnel(upstream)
-			return
-		}
-		notOpaque = deny(CodeProtocolRefused, "the host has a credential, so only HTTP is served where HTTP is granted")
+		return
 	}
 	patience := SilenceTimeout
 	if expectHTTP {
@@ -75,28 +69,9 @@ func (c *connection) serve(guest guestConn) {
 	c.inspect(guest, patience, notOpaque)
 }
 
-// reachesHTTP reports whether some request to the host and port may be allowed. It only chooses how to listen.
-func reachesHTTP(authority capability.Authority, host string, port int) bool {
-	authority.Allow = slices.DeleteFunc(slices.Clone(authority.Allow), func(c capability.Capability) bool {
-		ports := c.Ports
-		if ports == nil {
-			ports = capability.Ports{defaultPort(schemeHTTP), defaultPort(schemeHTTPS)}
-		}
-		return !slices.Contains(ports, port) && !slices.Contains(ports, capability.AnyPort)
-	})
-	return authority.ReachesHTTP(host)
-}
-
-// decide turns the verdict of the step's authority into the connection's.
-func (c *connection) decide(verdict *capability.Denial) *capability.Denial {
-	if c.disowned == nil {
-		return verdict
-	}
-	denial := *c.disowned
-	if verdict != nil {
-		denial.Needs = verdict.Needs
-	}
-	return &denial
+// reachesHTTP reports whether some request on the connection may be allowed. It only chooses how to listen.
+func (c *connection) reachesHTTP() bool {
+	return slices.ContainsFunc(append(c.gateway.loansTo(c), c.step), func(s *step) bool { return s.currentGrant().ReachesHTTP(c.host, c.port) })
 }
 
 // inspect serves HTTP, inside at most one layer of TLS, and refuses anything else with notOpaque.

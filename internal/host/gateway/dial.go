@@ -87,7 +87,7 @@ func (s *step) resolve(ctx context.Context, name string, search bool) ([]netip.A
 }
 
 // dial returns a connection that the step's end resets.
-func (s *step) dial(t target) (*upstreamConn, error) {
+func (s *step) dial(ctx context.Context, t target) (*upstreamConn, error) {
 	if !s.enter() {
 		return nil, errStepEnded
 	}
@@ -95,7 +95,7 @@ func (s *step) dial(t target) (*upstreamConn, error) {
 	if !s.gateway.upstreamConnections.take() {
 		return nil, errTooManyUpstreams
 	}
-	raw := s.connectToAny(t)
+	raw := s.connectToAny(ctx, t)
 	if raw == nil {
 		s.gateway.upstreamConnections.give()
 		return nil, errUnreachable
@@ -109,14 +109,14 @@ func (s *step) dial(t target) (*upstreamConn, error) {
 	return conn, nil
 }
 
-func (s *step) connectToAny(t target) net.Conn {
+func (s *step) connectToAny(ctx context.Context, t target) net.Conn {
 	deadline := time.Now().Add(DialTimeout)
 	for i, address := range t {
 		patience := time.Until(deadline)
 		if i < len(t)-1 {
 			patience = min(patience, nextAddressDelay)
 		}
-		ctx, cancel := context.WithTimeout(s.ctx, patience)
+		ctx, cancel := context.WithTimeout(ctx, patience)
 		conn, err := s.gateway.config.Dial(ctx, address)
 		cancel()
 		if err == nil {

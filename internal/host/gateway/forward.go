@@ -2,11 +2,13 @@ package gateway
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"io"
 	"log"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/http/httputil"
 	"net/url"
 	"strconv"
@@ -20,7 +22,9 @@ var discardLog = log.New(io.Discard, "", 0)
 
 // An exchange is a permitted request and its way to the upstream.
 type exchange struct {
+	use        *use
 	request    request
+	body       io.Reader
 	credential *Credential
 	scheme     string
 	port       int
@@ -30,7 +34,7 @@ type exchange struct {
 }
 
 func (ex *exchange) forward(w http.ResponseWriter, r *http.Request, relaying func(status int)) {
-	upload := &uploadBody{in: r}
+	upload := &uploadBody{Reader: ex.body, in: r, use: ex.use}
 	upload.ended.Store(r.ContentLength == 0)
 	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 always is.
 	// In full duplex, net/http cannot reuse a connection whose request was left half read.
@@ -57,6 +61,10 @@ func (ex *exchange) forward(w http.ResponseWriter, r *http.Request, relaying fun
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			closeUnlessUploaded()
+			if denial := ex.use.streamRefusal(); denial != nil {
+				writeDenial(w, denial)
+				return
+			}
 			writeUpstreamFailure(w, err)
 		},
 		Transport:     ex.transport,
@@ -64,7 +72,27 @@ func (ex *exchange) forward(w http.ResponseWriter, r *http.Request, relaying fun
 		FlushInterval: flushInterval,
 		ErrorLog:      discardLog,
 	}
-	proxy.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), targetKey{}, ex.target)))
+	if ex.request.webSocket {
+		w = meteredUpgrade{w, ex.use}
+	}
+	ctx := httptrace.WithClientTrace(context.WithValue(ex.use.ctx, targetKey{}, ex.target), ex.trace())
+	proxy.ServeHTTP(w, r.WithContext(ctx))
+}
+
+// trace lets a cut reset an HTTP/1 upstream, where cancelling would leave the kernel delivering what it has buffered.
+func (ex *exchange) trace() *httptrace.ClientTrace {
+	return &httptrace.ClientTrace{
+		GotConn: func(info httptrace.GotConnInfo) {
+			conn, shared := info.Conn, ex.transport.Protocols.UnencryptedHTTP2()
+			if secured, ok := conn.(*tls.Conn); ok {
+				conn, shared = secured.NetConn(), secured.ConnectionState().NegotiatedProtocol == "h2"
+			}
+			if upstream, ok := conn.(*upstreamConn); ok && !shared {
+				ex.use.occupy(upstream)
+			}
+		},
+		PutIdleConn: func(error) { ex.use.occupy(nil) },
+	}
 }
 
 // rewrite runs after the hop-by-hop headers have gone, so Connection cannot remove what it sets.
@@ -75,7 +103,7 @@ func (ex *exchange) rewrite(out *http.Request, upload *uploadBody) {
 		Scheme:     ex.scheme,
 		Host:       net.JoinHostPort(req.Host, strconv.Itoa(ex.port)),
 		Opaque:     req.Path.String(), // Path and RawPath would be encoded anew.
-		RawQuery:   req.query,
+		RawQuery:   req.Query,
 		ForceQuery: req.HasQuery,
 	}
 	if !req.webSocket {
@@ -87,28 +115,36 @@ func (ex *exchange) rewrite(out *http.Request, upload *uploadBody) {
 		setCredential(out, ex.credential)
 	}
 	if out.Body != nil {
-		upload.ReadCloser, upload.trailer = out.Body, out.Trailer
-		out.Body = upload
+		upload.trailer, out.Body = out.Trailer, io.NopCloser(upload)
 	}
 }
 
-// An uploadBody notes the end of a request's body, and then fills in the
+// An uploadBody notes the end of a request's body, and then pays for and fills in the
 // trailers. Only those that were announced, and so checked, are passed on.
 type uploadBody struct {
-	io.ReadCloser
+	io.Reader
+	use     *use
 	in      *http.Request
 	trailer http.Header
 	ended   atomic.Bool
 }
 
 func (b *uploadBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
+	// The transport can outlive the handler, after which the body must not be touched.
+	if err := b.use.ctx.Err(); err != nil {
+		return 0, err
+	}
+	n, err := b.Reader.Read(p)
 	if err != nil && !errors.Is(err, io.EOF) {
 		return n, errBrokenUpload
 	}
 	if err != nil && !b.ended.Swap(true) {
 		for name := range b.trailer {
 			b.trailer[name] = b.in.Trailer[name]
+		}
+		if err := b.use.payForStream(fieldBytes(b.trailer)); err != nil {
+			clear(b.trailer)
+			return 0, err
 		}
 	}
 	return n, err

@@ -10,8 +10,11 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
+	"sync/atomic"
 
+	"github.com/writ-sandbox/writ/internal/authority/budget"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/certs"
 	"github.com/writ-sandbox/writ/internal/host/gateway/link"
@@ -36,7 +39,7 @@ type Owner struct {
 }
 
 // Config connects a gateway to its host. Its functions are called concurrently,
-// and must not call End or Close, which wait for them.
+// and must not call End, Narrow or Close, which wait for them.
 type Config struct {
 	// Issuer signs the certificates that the guest sees.
 	Issuer certs.Issuer
@@ -45,6 +48,12 @@ type Config struct {
 	Owner func(ctx context.Context, source, destination netip.AddrPort) (Owner, error)
 	// Record journals a use or a denial. An error refuses the action.
 	Record func(Record) error
+	// Spend durably takes a cost from the run's budget, before it may be sent. It
+	// returns a *budget.Exhausted if there is no room. Without it, nothing metered passes.
+	Spend func(ctx context.Context, owner Owner, cost budget.Amounts) error
+	// Hold files an escalation and waits until ctx ends. Nil means that Lend has been
+	// called. An error's text is shown to the guest. Without it, nothing is held.
+	Hold func(ctx context.Context, owner Owner, needs capability.Capability) error
 
 	// Resolve and Dial reach upstreams; by default they are the system's.
 	// Dial is given only addresses that have passed the address check.
@@ -61,7 +70,10 @@ type Gateway struct {
 	// nobody holds no authority, and owns all that no open step does.
 	nobody *step
 
-	connections, handshakes, requests, upstreamConnections quota
+	connections, handshakes, requests, upstreamConnections, heldRequests, parsers quota
+	bufferedBytes                                                                 atomic.Int64
+	// budgetOut is set by a cost that did not fit. Until one does, names are paid for before they are resolved.
+	budgetOut atomic.Bool
 
 	close func() error
 
@@ -89,13 +101,15 @@ func New(config Config) (*Gateway, error) {
 		handshakes:          make(quota, MaxPendingHandshakes),
 		requests:            make(quota, MaxRequests),
 		upstreamConnections: make(quota, MaxUpstreamConnections),
+		heldRequests:        make(quota, MaxHeldRequests),
+		parsers:             make(quota, maxParsers),
 		steps:               map[string]*step{},
 	}
 	if _, err := g.leaves.get(GatewayAddress.String()); err != nil {
 		return nil, fmt.Errorf("the gateway's issuer cannot sign: %w", err)
 	}
 	g.resolver = resolver.New(g.recordRefusedQuery)
-	g.nobody = newStep(g)
+	g.nobody = newStep(g, "")
 	g.server = startServer()
 	g.close = sync.OnceValue(g.shutDown)
 	return g, nil
@@ -123,10 +137,7 @@ func (g *Gateway) Attach(packetSocketFD int) error {
 // Open gives a step its authority, and its upstreams by canonical host. For a
 // step that is already open it replaces both, and keeps its connections.
 func (g *Gateway) Open(step string, authority capability.Authority, upstreams map[string]Upstream) {
-	granted := &grant{authority: authority, upstreams: make(map[string]upstream, len(upstreams))}
-	for host, u := range upstreams {
-		granted.upstreams[host] = parseUpstream(host, u)
-	}
+	granted := newGrant(authority, upstreams)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.closed {
@@ -135,27 +146,59 @@ func (g *Gateway) Open(step string, authority capability.Authority, upstreams ma
 	if open := g.steps[step]; open != nil && open.renew(granted) {
 		return
 	}
-	opened := newStep(g)
+	opened := newStep(g, step)
 	opened.renew(granted)
 	g.steps[step] = opened
 }
 
-// End cuts every connection of a step, on both sides, and drops its credentials.
-// When it returns they are gone, and no Record for the step is running or can begin.
-func (g *Gateway) End(step string) {
+// Narrow is Open for a step or loan that is open, and does nothing for any other. It returns
+// when every request, WebSocket and tcp connection that the new authority would not allow is gone.
+func (g *Gateway) Narrow(step string, authority capability.Authority, upstreams map[string]Upstream) {
 	g.mu.Lock()
-	ending := g.steps[step]
+	open := g.steps[step]
 	g.mu.Unlock()
-	if ending == nil {
-		return
+	if open != nil {
+		open.renew(newGrant(authority, upstreams))
+		open.narrow()
 	}
-	// It stays listed meanwhile, so that a concurrent End waits too.
-	ending.cut()
-	ending.wait()
+}
+
+// End cuts every connection of a step and its loans, on both sides, and drops their credentials.
+// When it returns they are gone, and no Record or Spend for them is running or can begin.
+func (g *Gateway) End(step string) {
+	// They stay listed meanwhile, so that a concurrent End waits too.
+	ending := g.markEnding(step)
+	for _, s := range ending {
+		s.cut()
+	}
+	for _, s := range ending {
+		s.wait()
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.steps[step] == ending {
-		delete(g.steps, step)
+	for _, s := range ending {
+		g.forgetLocked(s)
+	}
+}
+
+// markEnding returns a step and its loans, to which none can then be added.
+func (g *Gateway) markEnding(name string) []*step {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s := g.steps[name]
+	if s == nil {
+		return nil
+	}
+	s.ending = true
+	return append([]*step{s}, s.loans...)
+}
+
+func (g *Gateway) forgetLocked(s *step) {
+	if g.steps[s.name] == s {
+		delete(g.steps, s.name)
+	}
+	if s.borrower != nil {
+		s.borrower.loans = slices.DeleteFunc(s.borrower.loans, func(loan *step) bool { return loan == s })
 	}
 }
 

@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"math"
 	"net/http"
 	"strings"
 	"time"
@@ -16,6 +17,16 @@ func (c *connection) handle(w http.ResponseWriter, r *http.Request, relaying fun
 	defer c.step.leave()
 
 	req, denial := c.read(r)
+	in := &inspection{gateway: c.gateway, w: w, r: r, request: &req.HTTPRequest}
+	u := c.newUse(r.Context(), protocolHTTP, in.ask)
+	defer u.finish()
+	defer in.release()
+	u.record.Method, u.record.Host, u.record.Path, u.record.Query = req.Method, req.Host, req.rawPath, req.HasQuery
+	if r.ProtoMajor == 2 {
+		// A deadline that has passed resets the stream.
+		u.cutStream = func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Unix(1, 0)) }
+	}
+
 	if c.gateway.requests.take() {
 		defer c.gateway.requests.give()
 	} else {
@@ -23,15 +34,16 @@ func (c *connection) handle(w http.ResponseWriter, r *http.Request, relaying fun
 		// This refusal holds no slot, so it may not wait for a guest that does not read.
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(SilenceTimeout))
 	}
+	if denial == nil {
+		denial = u.awaitApproval(u.admit(in.readAndAsk), in.readAndAsk)
+	}
 	var ex *exchange
 	if denial == nil {
-		ex, denial = c.authorise(r, req)
+		ex, denial = u.route(in, req)
 	}
 
-	record := c.newRecord(protocolHTTP)
-	record.Method, record.Host, record.Path = req.Method, req.Host, req.rawPath
-	record.Credential = denial == nil && ex.credential != nil && ex.failure == nil
-	switch err := c.step.record(record, denial); {
+	u.record.Credential = denial == nil && ex.credential != nil && ex.failure == nil
+	switch err := u.step.record(u.record, denial); {
 	case err != nil:
 		writeUnrecorded(w, err)
 	case denial != nil:
@@ -43,25 +55,26 @@ func (c *connection) handle(w http.ResponseWriter, r *http.Request, relaying fun
 	}
 }
 
-// authorise checks a request against the step's authority, and then works out where it would go.
-func (c *connection) authorise(r *http.Request, req request) (*exchange, *capability.Denial) {
-	granted := c.step.currentGrant()
-	if denial := c.decide(granted.authority.CheckHTTP(req.HTTPRequest)); denial != nil {
-		return nil, denial
-	}
-	u := granted.upstreams[req.Host]
-	ex := &exchange{request: req, credential: u.credential}
-	ex.scheme, ex.port = u.httpEndpoint(c.scheme(), c.port)
-	if u.credential != nil && ex.scheme == schemeHTTP && u.origin.scheme != schemeHTTP {
+// route works out where an admitted request would go, and pays for it.
+func (u *use) route(in *inspection, req request) (*exchange, *capability.Denial) {
+	c, to := u.connection, u.grant.upstreams[req.Host]
+	ex := &exchange{use: u, request: req, credential: to.credential}
+	ex.scheme, ex.port = to.httpEndpoint(c.scheme(), c.port)
+	if to.credential != nil && ex.scheme == schemeHTTP && to.origin.scheme != schemeHTTP {
 		return nil, deny(CodePlaintextCredential, req.Host+" has a credential, which is not sent over plain HTTP: use https://")
 	}
 	var err error
-	ex.transport, err = c.step.transport(transportKey{route: u.route, cleartextHTTP2: ex.scheme == schemeHTTP && isGRPC(r)})
+	ex.transport, err = u.step.transport(transportKey{route: to.route, cleartextHTTP2: ex.scheme == schemeHTTP && isGRPC(in.r)})
 	if err != nil {
 		return nil, deny(CodeUpstreamInvalid, err.Error())
 	}
+	body, length := in.body()
+	head := headBytes(in.r, req)
 	var denial *capability.Denial
-	ex.target, denial, ex.failure = c.step.locate(r.Context(), u, req.Host, ex.port)
+	ex.target, denial, ex.failure = u.locateAndPay(to, req.Host, ex.port, head+min(max(length, 0), math.MaxInt64-head))
+	if ex.body = body; length < 0 {
+		ex.body = u.metered(body)
+	}
 	return ex, denial
 }
 

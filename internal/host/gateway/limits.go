@@ -8,11 +8,13 @@ import (
 
 // Limits for one sandbox. An established stream has no time limit but its step's.
 const (
-	MaxConnections         = 1024 // from the guest
-	MaxPendingHandshakes   = 256  // connections whose owner or TCP handshake is awaited
-	MaxRequests            = 1024 // in flight, WebSockets included
-	MaxUpstreamConnections = 2048 // dialling, in use or pooled
-	MaxStreams             = 100  // on one HTTP/2 connection
+	MaxConnections         = 1024     // from the guest
+	MaxPendingHandshakes   = 256      // connections whose owner or TCP handshake is awaited
+	MaxRequests            = 1024     // in flight, WebSockets included
+	MaxUpstreamConnections = 2048     // dialling, in use or pooled
+	MaxHeldRequests        = 64       // that wait for approval, tcp connections included
+	MaxBufferedBytes       = 64 << 20 // of bodies that were read to be checked
+	MaxStreams             = 100      // on one HTTP/2 connection
 	MaxHeaderBytes         = 64 << 10
 	MaxCachedCertificates  = 256
 	MaxDNSNames            = resolver.MaxNames
@@ -20,6 +22,7 @@ const (
 
 	OwnerTimeout  = 5 * time.Second
 	HeaderTimeout = 30 * time.Second // for a TLS handshake, and for a request's headers
+	BodyTimeout   = 30 * time.Second // for a body that is read to be checked
 	// SilenceTimeout is how long a new connection may say nothing before it is
 	// taken for a protocol in which the server speaks first.
 	SilenceTimeout = 2 * time.Second
@@ -37,6 +40,9 @@ const (
 	lookupLifetime         = 30 * time.Second
 	nextAddressDelay       = 3 * time.Second
 	copyBufferBytes        = 64 << 10
+	maxPieceBytes          = 256 << 10 // of a stream, paid for at once
+	maxParsers             = 4
+	streamResetGrace       = 500 * time.Millisecond
 	// flushInterval applies to responses of known length. All others flush at every write.
 	flushInterval = 10 * time.Millisecond
 )

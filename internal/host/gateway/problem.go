@@ -33,8 +33,11 @@ func (p problem) write(w http.ResponseWriter) {
 
 func writeDenial(w http.ResponseWriter, denial *capability.Denial) {
 	status := http.StatusForbidden
-	if denial.Code == CodeLimitExceeded {
+	switch denial.Code {
+	case CodeLimitExceeded:
 		status = http.StatusTooManyRequests
+	case CodeBudgetUnavailable:
+		status = http.StatusServiceUnavailable
 	}
 	w.Header().Set(denialHeader, denial.Code)
 	problem{Status: status, Code: denial.Code, Detail: clip(denial.Reason), Capability: denial.Needs}.write(w)

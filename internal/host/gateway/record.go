@@ -5,6 +5,7 @@ import (
 	"net/netip"
 	"strings"
 
+	"github.com/writ-sandbox/writ/internal/authority/budget"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/host/gateway/link"
 	"github.com/writ-sandbox/writ/internal/host/gateway/resolver"
@@ -23,7 +24,11 @@ type Record struct {
 	Host       string
 	Port       int
 	Path       string
+	Query      bool // whether the request had a query string
 	Credential bool // whether one was added
+	// What a use costs, as far as is known before it starts.
+	BytesOut int64
+	Sums     map[string]budget.Decimal
 
 	Code, Reason string
 	Needs        *capability.Capability // would allow what was denied, if any would
@@ -44,6 +49,10 @@ const (
 	CodePlaintextCredential = "plaintext_credential"
 	CodeUpstreamInvalid     = "upstream_invalid"
 	CodeLimitExceeded       = "limit_exceeded"
+	CodeBudgetExhausted     = "budget_exhausted"
+	CodeBudgetUnavailable   = "budget_unavailable"
+	CodeCapabilityExhausted = "capability_exhausted"
+	CodeEscalationDenied    = "escalation_denied"
 
 	// These appear only in answers: the first follows a recorded use, and the others a failure to record.
 	CodeUpstreamFailed    = "upstream_failed"

@@ -19,7 +19,6 @@ import (
 type request struct {
 	capability.HTTPRequest
 	rawPath    string
-	query      string
 	hostHeader string
 	webSocket  bool
 }
@@ -30,7 +29,7 @@ func (c *connection) read(r *http.Request) (request, *capability.Denial) {
 	if r.Method == http.MethodConnect {
 		return req, deny(CodeMethodRefused, "CONNECT is refused: the gateway needs no proxy setting, so connect to the host itself")
 	}
-	req.rawPath, req.query, req.HasQuery = strings.Cut(originForm(r), "?")
+	req.rawPath, req.Query, req.HasQuery = strings.Cut(originForm(r), "?")
 	if denial := c.readHost(r, &req); denial != nil {
 		return req, denial
 	}
@@ -42,7 +41,7 @@ func (c *connection) read(r *http.Request) (request, *capability.Denial) {
 		return req, deny(CodeMalformedRequest, err.Error())
 	}
 	// HTTP/2 can carry a space, which would end an HTTP/1.1 request's target.
-	if strings.ContainsAny(req.query, " #") {
+	if strings.ContainsAny(req.Query, " #") {
 		return req, deny(CodeMalformedRequest, "the query string holds a space or a #")
 	}
 	if denial := cmp.Or(checkHeaders(r.Header), checkHeaders(r.Trailer)); denial != nil {
@@ -50,6 +49,7 @@ func (c *connection) read(r *http.Request) (request, *capability.Denial) {
 	}
 	var denial *capability.Denial
 	req.webSocket, denial = readUpgrade(r)
+	req.Body = describeBody(r, req.webSocket)
 	return req, denial
 }
 

@@ -15,9 +15,10 @@ import (
 func TestUseIsRecordedWithoutSecrets(t *testing.T) {
 	w := apiWorld(t, publicOnly)
 	equal(t, "body", w.get("https://api.test/public/x?token=hidden").body, "ok")
-	equal(t, "record", w.records.only(t), Record{
+	wantRecord(t, w.records.only(t), Record{
 		Owner: Owner{Step: theStep, Command: "curl"}, Protocol: "http",
-		Method: "GET", Host: "api.test", Port: 443, Path: "/public/x", Credential: true,
+		Method: "GET", Host: "api.test", Port: 443, Path: "/public/x", Query: true, Credential: true,
+		BytesOut: int64(len(head("GET /public/x?token=hidden", "api.test", "User-Agent: Go-http-client/1.1"))),
 	})
 }
 

@@ -5,17 +5,9 @@ import (
 	"errors"
 	"net/http"
 	"sync"
-
-	"github.com/writ-sandbox/writ/internal/authority/capability"
 )
 
 var errStepEnded = errors.New("the step has ended")
-
-// A grant is what a step holds between two renewals. It is never modified.
-type grant struct {
-	authority capability.Authority
-	upstreams map[string]upstream
-}
 
 // A step owns all that happens on its behalf, so that ending it leaves nothing.
 type step struct {
@@ -23,7 +15,16 @@ type step struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	// work counts connections, dials, requests and records. It grows only under mu, before the end.
-	work sync.WaitGroup
+	work       sync.WaitGroup
+	allowances allowances
+
+	name string
+	// A loan serves one command of its borrower. Other steps have neither.
+	borrower *step
+	command  string
+	// The gateway's lock guards these.
+	loans  []*step
+	ending bool
 
 	mu         sync.Mutex
 	ended      bool
@@ -36,13 +37,15 @@ type step struct {
 // A resetter is a connection that can be ended at once, with nothing more delivered.
 type resetter interface{ Reset() }
 
-func newStep(g *Gateway) *step {
+func newStep(g *Gateway, name string) *step {
 	ctx, cancel := context.WithCancel(context.Background())
 	return &step{
 		gateway:    g,
 		ctx:        ctx,
 		cancel:     cancel,
-		grant:      &grant{},
+		name:       name,
+		allowances: allowances{byText: map[string]allowance{}},
+		grant:      noGrant,
 		held:       map[resetter]struct{}{},
 		transports: map[transportKey]*http.Transport{},
 		lookups:    map[string]lookup{},
@@ -60,6 +63,7 @@ func (s *step) whileOpen(f func()) bool {
 }
 
 func (s *step) renew(granted *grant) bool {
+	s.allowances.renew(granted.limited)
 	return s.whileOpen(func() { s.grant = granted })
 }
 
@@ -84,6 +88,17 @@ func (s *step) hold(conn resetter) bool {
 	})
 }
 
+// holdUnder is hold, unless the grant has been replaced.
+func (s *step) holdUnder(granted *grant, conn resetter) (held bool) {
+	s.whileOpen(func() {
+		if held = s.grant == granted; held {
+			s.work.Add(1)
+			s.held[conn] = struct{}{}
+		}
+	})
+	return held
+}
+
 func (s *step) release(conn resetter) {
 	s.mu.Lock()
 	delete(s.held, conn)
@@ -95,7 +110,7 @@ func (s *step) release(conn resetter) {
 func (s *step) cut() {
 	s.mu.Lock()
 	held, transports := s.held, s.transports
-	s.ended, s.grant, s.held, s.transports = true, &grant{}, nil, nil
+	s.ended, s.grant, s.held, s.transports = true, noGrant, nil, nil
 	s.mu.Unlock()
 
 	// Resetting first keeps the guest from taking a cancelled response for a whole one.

@@ -47,7 +47,7 @@ func (s *step) newTransport(key transportKey) (*http.Transport, error) {
 	return &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			t, _ := ctx.Value(targetKey{}).(target)
-			conn, err := s.dial(t)
+			conn, err := s.dial(s.ctx, t)
 			if err != nil {
 				return nil, err
 			}

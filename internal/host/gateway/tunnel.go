@@ -3,36 +3,67 @@ package gateway
 import (
 	"io"
 	"sync"
+
+	"github.com/writ-sandbox/writ/internal/authority/capability"
 )
 
-// tunnel joins the guest to the upstream, and looks at none of the bytes.
-func (c *connection) tunnel(u upstream) {
-	// A failed lookup is still a use: the name has left the machine.
-	target, denial, lookupErr := c.step.locate(c.step.ctx, u, c.host, u.tcpPort(c.port))
-	if err := c.step.record(c.newRecord(protocolTCP), denial); err != nil || denial != nil || lookupErr != nil {
-		c.guest.Reset()
-		return
+// tunnel serves the connection as an opaque one, or says why it must be inspected instead.
+func (c *connection) tunnel(expectHTTP bool) (notOpaque *capability.Denial) {
+	ask := func(granted *grant) (capability.Permit, *capability.Denial) {
+		permit, denial := granted.CheckTCP(c.host, c.port)
+		if denial == nil && expectHTTP && granted.upstreams[c.host].credential != nil {
+			denial = deny(CodeProtocolRefused, "the host has a credential, so only HTTP is served where HTTP is granted")
+		}
+		return permit, denial
 	}
-	remote, err := c.step.dial(target)
+	u := c.newUse(c.step.ctx, protocolTCP, ask)
+	defer u.finish()
+	denial := u.admit(ask)
+	if denial != nil && (expectHTTP || denial.Hold == nil) {
+		return denial
+	}
+	if held := u.awaitApproval(denial, ask); held != nil {
+		if held == denial {
+			return denial
+		}
+		c.reset(protocolTCP, held)
+		return nil
+	}
+
+	to := u.grant.upstreams[c.host]
+	// A failed lookup is still a use: the name has left the machine.
+	target, denial, lookupErr := u.locateAndPay(to, c.host, to.tcpPort(c.port), int64(len(c.host)))
+	if err := u.step.record(u.record, denial); err != nil || denial != nil || lookupErr != nil {
+		u.Reset()
+		return nil
+	}
+	u.join(target)
+	return nil
+}
+
+// join relays between the guest and the upstream, and looks at none of the bytes.
+func (u *use) join(t target) {
+	remote, err := u.step.dial(u.ctx, t)
 	if err != nil {
-		c.guest.Reset()
+		u.Reset()
 		return
 	}
 	defer remote.Close()
+	u.occupy(remote)
 
-	relay := func(to, from halfCloser) {
+	relay := func(to halfCloser, from io.Reader) {
 		buffer := copyBuffers.Get()
 		defer copyBuffers.Put(buffer)
 		if _, err := io.CopyBuffer(to, from, buffer); err != nil {
-			remote.Reset()
-			c.guest.Reset()
+			u.Reset()
 			return
 		}
 		_ = to.CloseWrite() // If this fails, so does the other direction.
 	}
+	guest := u.connection.guest
 	var upload sync.WaitGroup
-	upload.Go(func() { relay(remote, c.guest) })
-	relay(c.guest, remote)
+	upload.Go(func() { relay(remote, u.metered(guest)) })
+	relay(guest, remote)
 	upload.Wait()
 }
 

@@ -144,7 +144,7 @@ func TestTCPIsOpaqueWithServerFirstAndHalfClose(t *testing.T) {
 	request := head("TRACE /", "other.test")
 	check(t, writeTo(conn, request).(halfCloser).CloseWrite())
 	equal(t, "echo", string(must(io.ReadAll(conn))), request)
-	equal(t, "record", w.records.only(t), Record{Owner: Owner{Step: theStep, Command: "curl"}, Protocol: "tcp", Host: "db.test", Port: 5432})
+	wantRecord(t, w.records.only(t), Record{Owner: Owner{Step: theStep, Command: "curl"}, Protocol: "tcp", Host: "db.test", Port: 5432, BytesOut: 7})
 	equal(t, "lookup", w.lookups.only(t), "inside.test")
 }
 

@@ -57,6 +57,18 @@ type Conn struct {
 	endpoint tcpip.Endpoint
 }
 
+// AwaitHangUp returns when ctx ends, or the guest closes or resets the connection, even with bytes unread.
+func (c *Conn) AwaitHangUp(ctx context.Context) {
+	// The stack announces a FIN only as something to read, and before its state shows it.
+	for pause := time.Millisecond; tcp.EndpointState(c.endpoint.State()) == tcp.StateEstablished; pause = min(2*pause, time.Second/4) {
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pause):
+		}
+	}
+}
+
 // Reset ends the connection at once, and discards what has not been delivered.
 func (c *Conn) Reset() {
 	c.endpoint.Abort()

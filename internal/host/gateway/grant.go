@@ -1,0 +1,34 @@
+package gateway
+
+import (
+	"slices"
+
+	"github.com/writ-sandbox/writ/internal/authority/capability"
+)
+
+// A grant is what a step holds between two renewals. It is never modified.
+type grant struct {
+	*capability.Checker
+	metering  capability.Metering
+	limited   []capability.Capability
+	upstreams map[string]upstream
+}
+
+var noGrant = newGrant(capability.Authority{}, nil)
+
+func newGrant(authority capability.Authority, upstreams map[string]Upstream) *grant {
+	g := &grant{Checker: authority.Prepare(), metering: authority.Metering, upstreams: make(map[string]upstream, len(upstreams))}
+	for host, u := range upstreams {
+		g.upstreams[host] = parseUpstream(host, u)
+	}
+	held := authority.Allow
+	if authority.Within != nil {
+		held = slices.Concat(held, *authority.Within)
+	}
+	for _, c := range held {
+		if c.IsLimited() {
+			g.limited = append(g.limited, c)
+		}
+	}
+	return g
+}
