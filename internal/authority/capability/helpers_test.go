@@ -4,7 +4,9 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+	"unicode"
 
+	"github.com/writ-sandbox/writ/internal/authority/arguments"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 )
 
@@ -32,11 +34,16 @@ func describe(capabilities list) string {
 	return strings.Join(lines, "; ")
 }
 
-// request reads "METHOD host[:port]/path[?query]".
+// request reads "METHOD host[:port]/path[?query] [body]". A body is JSON, or a form if it starts with a letter.
 func request(t testing.TB, text string) capability.HTTPRequest {
 	t.Helper()
 	method, target, _ := strings.Cut(text, " ")
-	target, _, hasQuery := strings.Cut(target, "?")
+	target, body, _ := strings.Cut(target, " ")
+	contentType := "application/json"
+	if body != "" && unicode.IsLetter(rune(body[0])) {
+		contentType = "application/x-www-form-urlencoded"
+	}
+	target, query, hasQuery := strings.Cut(target, "?")
 	destination, escaped, _ := strings.Cut(target, "/")
 	host, portText, hasPort := strings.Cut(destination, ":")
 	if !hasPort {
@@ -50,13 +57,16 @@ func request(t testing.TB, text string) capability.HTTPRequest {
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)
 	}
-	return capability.HTTPRequest{Host: host, Port: port, Method: method, Path: path, HasQuery: hasQuery}
+	return capability.HTTPRequest{Host: host, Port: port, Method: method, Path: path, HasQuery: hasQuery, Query: query,
+		Body: arguments.Body{Bytes: []byte(body), ContentTypes: []string{contentType}}}
 }
 
 const (
 	allowed    = "allowed"
 	notGranted = capability.CodeNotGranted
 	forbidden  = capability.CodeForbidden
+	ambiguous  = capability.CodeAmbiguous
+	unclear    = capability.CodeAmountUnclear
 )
 
 func verdict(denial *capability.Denial) string {
