@@ -49,7 +49,7 @@ The exit status is the command's, or 125 if Writ itself refuses or fails.`,
 	flags.StringArrayVar(&f.tools, "tool", nil, "show `DIR` of this machine read-only, with DIR/bin and DIR on PATH")
 	f.command.register(flags)
 	flags.Var(flagValue(&f.ledgerFile, "FILE", parseName), "ledger", "write the signed ledger here")
-	f.limitFlags.register(flags, "720h, the most")
+	f.register(flags, "720h, the most")
 	return command
 }
 

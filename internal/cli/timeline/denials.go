@@ -19,8 +19,8 @@ type Denials struct {
 }
 
 type denial struct {
-	what, why, flag string
-	times           int
+	what, flag string
+	times      int
 }
 
 // Add takes any entry, and keeps what bears on denials.
@@ -37,7 +37,7 @@ func (d *Denials) Add(e ledger.Entry) {
 }
 
 func (d *Denials) add(action ledger.Action) {
-	added := denial{what: describe(action), why: explain(action), times: 1}
+	added := denial{what: refusal(action), times: 1}
 	if action.Needs != nil {
 		added.flag = action.Needs.AllowFlag()
 	}
@@ -56,9 +56,9 @@ func (d *Denials) Print(out *display.Printer) {
 	for _, listed := range d.listed {
 		times := ""
 		if listed.times > 1 {
-			times = fmt.Sprintf(" %d times", listed.times)
+			times = fmt.Sprintf(", %d times", listed.times)
 		}
-		out.Linef("writ: denied %s%s%s", listed.what, times, listed.why)
+		out.Linef("writ: denied %s%s", listed.what, times)
 		if listed.flag != "" {
 			out.Linef("      to allow it: %s", listed.flag)
 		}

@@ -48,6 +48,18 @@ func describe(a ledger.Action) string {
 	return strings.TrimSpace(verb + " " + place + a.Path)
 }
 
+// refusal names a denial and its reason, which often names the action itself.
+func refusal(a ledger.Action) string {
+	what := describe(a)
+	if rest, repeats := strings.CutPrefix(a.Reason, what+" is "); repeats {
+		a.Reason = rest
+	}
+	if a.Reason == strings.ReplaceAll(a.Code, "_", " ") {
+		a.Code = ""
+	}
+	return what + explain(a)
+}
+
 // explain gives the reason of a denial, a refusal or an ending, after a colon.
 func explain(a ledger.Action) string {
 	switch {

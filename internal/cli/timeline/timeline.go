@@ -83,7 +83,7 @@ func (t *timeline) event(e ledger.Entry) {
 		t.line(e, "GAP: uses and denials of sandbox %s may be missing%s", e.Sandbox, explain(e.Action))
 	case ledger.Head:
 		t.sawHead = true
-		t.line(e, "signed head after %d entries (writ ledger verify checks it)", e.Seq-1)
+		t.out.Linef("A signed head follows these %d entries; writ ledger verify checks it.", e.Seq-1)
 	default:
 		t.line(e, "%s%s", e.Kind, explain(e.Action))
 	}
@@ -112,7 +112,7 @@ func (t *timeline) action(e ledger.Entry) {
 	case e.Kind == ledger.Throttled:
 		t.line(e, "  DENIED %d actions that came too fast to record", e.Count)
 	case e.Kind == ledger.Denial:
-		t.line(e, "  DENIED %s%s", describe(e.Action), explain(e.Action))
+		t.line(e, "  DENIED %s", refusal(e.Action))
 	case e.Credential:
 		t.line(e, "  used %s, with a credential", describe(e.Action))
 	default:

@@ -15,7 +15,7 @@ var (
 	noon    = time.Date(2026, 3, 1, 12, 0, 0, 0, time.UTC)
 	fetch   = ledger.Action{Protocol: "http", Method: "GET", Host: "billing.internal", Port: 443, Path: "/invoices/1", Credential: true}
 	connect = ledger.Action{
-		Protocol: "tcp", Host: "db.internal", Port: 5432, Code: "not_granted", Reason: "no capability",
+		Protocol: "tcp", Host: "db.internal", Port: 5432, Code: "not_granted", Reason: "tcp db.internal:5432 is not granted",
 		Needs: &capability.Capability{Type: capability.TCP, Host: "db.internal", Ports: capability.Ports{5432}},
 	}
 )
@@ -52,7 +52,7 @@ func TestShow(t *testing.T) {
 12:00:02.000    used GET billing.internal/invoices/1, with a credential
 12:00:03.000  step "\x1b[2J" granted until 12:01:00 (s2)
 12:00:04.000  in step "fetch" (s1)
-12:00:04.000    DENIED tcp db.internal:5432: no capability (not_granted)
+12:00:04.000    DENIED tcp db.internal:5432: not granted
 12:00:05.000  outside any step of sandbox b1
 12:00:05.000    DENIED 7 actions that came too fast to record
 12:00:06.000  step "more" REFUSED: forbidden
@@ -89,7 +89,7 @@ func TestDenialsAreListedOnceAndBounded(t *testing.T) {
 	denials.Add(ledger.Entry{Kind: ledger.Denial, Action: connect})
 	denials.Add(ledger.Entry{Kind: ledger.Throttled, Count: 10})
 	denials.Print(display.To(&out))
-	const first = `writ: denied tcp db.internal:5432 2 times: no capability (not_granted)
+	const first = `writ: denied tcp db.internal:5432: not granted, 2 times
       to allow it: --allow 'tcp db.internal:5432'
 writ: denied udp a.test:1
 `

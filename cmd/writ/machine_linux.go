@@ -1,0 +1,65 @@
+package main
+
+import (
+	"context"
+
+	"github.com/writ-sandbox/writ/internal/cli"
+	"github.com/writ-sandbox/writ/internal/doctor"
+	"github.com/writ-sandbox/writ/internal/node"
+)
+
+type linux struct{}
+
+func thisMachine() cli.Machine {
+	doctor.BecomeProbe()
+	return linux{}
+}
+
+func (linux) Serve(ctx context.Context, options cli.ServeOptions) (_ cli.Server, err error) {
+	if options.DataDir == "" {
+		if options.DataDir, err = node.DefaultDataDir(); err != nil {
+			return cli.Server{}, err
+		}
+	}
+	server, err := node.Serve(ctx, node.ServeOptions(options))
+	if err != nil {
+		return cli.Server{}, err
+	}
+	return cli.Server{
+		URL: server.URL, AdminKeyFile: server.AdminKeyFile, CAFile: server.CAFile, Unenforced: server.Unenforced, Close: server.Close,
+	}, nil
+}
+
+func (linux) StartPrivate(ctx context.Context, options cli.PrivateOptions) (cli.Private, error) {
+	converted := node.PrivateOptions{PolicyDir: options.PolicyDir, LookupEnv: options.LookupEnv}
+	for _, mount := range options.Mounts {
+		converted.Mounts = append(converted.Mounts, node.Mount(mount))
+	}
+	private, err := node.StartPrivate(ctx, converted)
+	if err != nil {
+		return cli.Private{}, err
+	}
+	return cli.Private{Client: private.Client, Unenforced: private.Unenforced, Close: private.Close}, nil
+}
+
+func (linux) PrivateLedgerDir() (string, error) { return node.PrivateLedgerDir() }
+
+func (linux) Examine(ctx context.Context) ([]cli.Finding, error) {
+	machine, err := doctor.ThisMachine(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var findings []cli.Finding
+	for _, finding := range machine.Examine() {
+		findings = append(findings, cli.Finding(finding))
+	}
+	return findings, ctx.Err()
+}
+
+func (linux) Mend(ctx context.Context) (string, error) {
+	machine, err := doctor.ThisMachine(ctx)
+	if err != nil {
+		return "", err
+	}
+	return machine.Mend(ctx)
+}

@@ -1,0 +1,30 @@
+//go:build !linux
+
+package main
+
+import (
+	"context"
+	"errors"
+
+	"github.com/writ-sandbox/writ/internal/cli"
+)
+
+var errNeedsLinux = errors.New("sandboxes need Linux: run writ serve on a Linux machine or VM, and set WRIT_URL and WRIT_KEY here")
+
+type clientOnly struct{}
+
+func thisMachine() cli.Machine { return clientOnly{} }
+
+func (clientOnly) Serve(context.Context, cli.ServeOptions) (cli.Server, error) {
+	return cli.Server{}, errNeedsLinux
+}
+
+func (clientOnly) StartPrivate(context.Context, cli.PrivateOptions) (cli.Private, error) {
+	return cli.Private{}, errNeedsLinux
+}
+
+func (clientOnly) PrivateLedgerDir() (string, error) { return "", errNeedsLinux }
+
+func (clientOnly) Examine(context.Context) ([]cli.Finding, error) { return nil, errNeedsLinux }
+
+func (clientOnly) Mend(context.Context) (string, error) { return "", errNeedsLinux }
