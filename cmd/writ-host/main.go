@@ -6,6 +6,8 @@ package main
 import (
 	"fmt"
 	"os"
+	"runtime/debug"
+	"time"
 
 	"github.com/writ-sandbox/writ/internal/host"
 	"github.com/writ-sandbox/writ/internal/host/substrate"
@@ -13,6 +15,8 @@ import (
 )
 
 func main() {
+	// An idle process would hold the garbage of its start for minutes, and every sandbox has three of these.
+	time.AfterFunc(3*time.Second, debug.FreeOSMemory)
 	gvisor.BecomeRunsc()
 	fmt.Fprintln(os.Stderr, host.Run(map[string]substrate.Substrate{gvisor.Name: gvisor.Substrate{}}))
 	os.Exit(1)

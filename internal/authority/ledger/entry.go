@@ -3,11 +3,11 @@
 package ledger
 
 import (
+	"encoding/json"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
-	"github.com/writ-sandbox/writ/internal/authority/policy"
 )
 
 // Version is the format's version. It stands in every chain's first entry and in its head.
@@ -45,7 +45,7 @@ type Entry struct {
 	Tenant     string                   `json:"tenant,omitempty"`
 	PolicyName string                   `json:"policy_name,omitempty"`
 	PolicyHash string                   `json:"policy_hash,omitempty"`
-	Policy     *policy.Policy           `json:"policy,omitempty"`
+	Policy     json.RawMessage          `json:"policy,omitempty"`
 	Scope      *[]capability.Capability `json:"scope,omitempty"`
 	Metadata   map[string]string        `json:"metadata,omitempty"`
 

@@ -2,6 +2,7 @@ package timeline
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -97,9 +98,10 @@ func (t *timeline) runStarted(e ledger.Entry) {
 	if e.Scope != nil {
 		t.capabilities("narrowed to", *e.Scope)
 	}
-	if e.Policy != nil {
-		t.capabilities("standing", e.Policy.Standing)
-		t.capabilities("forbid", e.Policy.Forbid)
+	var policy struct{ Standing, Forbid []capability.Capability }
+	if json.Unmarshal(e.Policy, &policy) == nil {
+		t.capabilities("standing", policy.Standing)
+		t.capabilities("forbid", policy.Forbid)
 	}
 }
 

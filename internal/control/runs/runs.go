@@ -4,6 +4,7 @@ package runs
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"time"
@@ -63,12 +64,13 @@ func (r Runs) Prepare(ctx context.Context, caller access.Caller, request policy.
 
 // Add stores a prepared run, and begins its ledger.
 func (run Run) Add(ctx context.Context, tx store.Tx, caller access.Caller) error {
-	if err := tx.AddRun(ctx, run.Run, run.RunTerms); err != nil {
+	document, err := json.Marshal(run.Terms.Policy)
+	if err = errors.Join(err, tx.AddRun(ctx, run.Run, run.RunTerms)); err != nil {
 		return err
 	}
 	return tx.Append(ctx, run.ID, ledger.Entry{
 		Kind: ledger.RunStarted, Version: ledger.Version, Run: run.ID, Tenant: run.Tenant, By: caller.Name, Metadata: run.Metadata,
-		PolicyName: run.Policy, PolicyHash: run.PolicyHash, Policy: &run.Terms.Policy,
+		PolicyName: run.Policy, PolicyHash: run.PolicyHash, Policy: document,
 		Scope: run.Terms.Scope, TTLSeconds: time.Duration(run.Terms.MaxTTL).Seconds(),
 	})
 }

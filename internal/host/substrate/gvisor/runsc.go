@@ -10,8 +10,6 @@ import (
 	"runtime"
 	"slices"
 	"strings"
-	"sync"
-	_ "unsafe" // for go:linkname
 
 	"gvisor.dev/gvisor/runsc/cli/maincli"
 
@@ -19,18 +17,13 @@ import (
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
-// latencyMonitoring starts a goroutine that polls every 400 µs, which costs an idle sandbox 3% of a core.
-//
-//go:linkname latencyMonitoring gvisor.dev/gvisor/pkg/sentry/platform/systrap.latencyMonitoring
-var latencyMonitoring sync.Once
-
 // BecomeRunsc does not return if this process was started as runsc, by Boot or
 // by runsc itself. That goes by its name, since runsc clears the environment.
 func BecomeRunsc() {
 	if !strings.HasPrefix(filepath.Base(os.Args[0]), "runsc") && os.Args[0] != "/proc/self/exe" {
 		return
 	}
-	latencyMonitoring.Do(func() {})
+	restPoller()
 	os.Args = amended(os.Args)
 	maincli.Main()
 }

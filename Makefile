@@ -1,0 +1,66 @@
+# The host calls into every thread at once to drop its privileges, which Go can do only without cgo.
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+LDFLAGS := -s -w -X main.version=$(VERSION)
+TOOLS := $(CURDIR)/.tools
+
+# Development tools, built into .tools on first use.
+golangci-lint := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.13.2
+buf := github.com/bufbuild/buf/cmd/buf@v1.72.0
+protoc-gen-go := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
+protoc-gen-connect-go := connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
+
+.PHONY: build demo test test-all test-race test-rootless test-clients bench dist lint generate check-generated clean
+
+build:
+	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+
+demo: build
+	examples/invoice/run
+
+# Go's cache of results does not see the programs that tests run.
+test: build
+	WRIT_TEST_BIN=$(CURDIR)/bin go test -count=1 -timeout 20m ./...
+
+test-all: test test-clients test-rootless demo
+
+test-clients: build
+	test/clients/run
+
+test-rootless: build
+	test/rootless
+
+# writ-host and writ-guest stay as they are, since the race detector needs cgo.
+test-race: build
+	mkdir -p $(TOOLS)/race && cp bin/writ-host bin/writ-guest $(TOOLS)/race/
+	CGO_ENABLED=1 go build -race -o $(TOOLS)/race/ ./cmd/writ
+	CGO_ENABLED=1 GORACE=halt_on_error=1 WRIT_TEST_BIN=$(TOOLS)/race go test -race -count=1 -timeout 20m \
+		./client/... ./internal/control/... ./internal/host/bridge ./internal/host/gateway/... ./internal/host/journal ./internal/worker/... ./test/e2e
+
+bench: build
+	command -v runc >/dev/null || { apt-get update && apt-get install -y --no-install-recommends runc; }
+	go build -ldflags '-s -w' -o $(TOOLS)/ ./bench/runsc
+	go run ./bench
+
+dist:
+	LDFLAGS='$(LDFLAGS)' deploy/dist $(VERSION)
+
+lint: $(TOOLS)/golangci-lint
+	go vet ./...
+	GOARCH=arm64 go vet ./internal/guest/bare
+	$(TOOLS)/golangci-lint run
+
+generate: $(TOOLS)/buf $(TOOLS)/protoc-gen-go $(TOOLS)/protoc-gen-connect-go
+	cd internal/wire && PATH=$(TOOLS):$$PATH buf generate $(GENERATE_FLAGS)
+
+check-generated:
+	rm -rf $(TOOLS)/generated
+	$(MAKE) generate GENERATE_FLAGS='--output $(TOOLS)/generated'
+	diff -r internal/wire/pb $(TOOLS)/generated/pb
+
+$(TOOLS)/%:
+	GOBIN=$(TOOLS) go install $($*)
+
+clean:
+	rm -rf bin dist $(TOOLS)

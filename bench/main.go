@@ -1,0 +1,64 @@
+//go:build linux
+
+// Command bench measures Writ beside its peers in one run, and prints the table.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/writ-sandbox/writ/internal/testbed"
+)
+
+// bench is what every measurement uses.
+type bench struct {
+	ctx    context.Context
+	server *testbed.Server
+	dir    string
+	rounds int
+	table  table
+}
+
+func main() {
+	bin := flag.String("bin", "bin", "the directory of Writ's programs")
+	runsc := flag.String("runsc", ".tools/runsc", "bare runsc")
+	rounds := flag.Int("rounds", 30, "samples of each slow operation; quick ones get ten times as many")
+	flag.Parse()
+	if err := run(*bin, *runsc, *rounds); err != nil {
+		fmt.Fprintln(os.Stderr, "bench:", err)
+		os.Exit(1)
+	}
+}
+
+func run(bin, runsc string, rounds int) (err error) {
+	if os.Geteuid() != 0 {
+		return errors.New("runc and bare runsc need root")
+	}
+	dir, err := os.MkdirTemp("", "writ-bench-")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	b := &bench{ctx: context.Background(), server: &testbed.Server{Bin: bin, Dir: filepath.Join(dir, "data")}, dir: dir, rounds: rounds}
+	if err := b.server.Start(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, b.server.Stop()) }()
+	bare, runc := peer{runsc, dir, []string{"--network=none", "--ignore-cgroups"}}, peer{"runc", dir, nil}
+	for _, measure := range []func() error{
+		func() error { return b.coldStart(bare, runc) },
+		func() error { return b.step(bare) },
+		b.idle,
+	} {
+		if err := measure(); err != nil {
+			return err
+		}
+	}
+	fmt.Printf("%s/%s, %d processors. Times are medians, with p99 in brackets.\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
+	return b.table.print(os.Stdout)
+}
