@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -70,17 +71,25 @@ func (a *app) report(err error) {
 		return
 	}
 	err = explainConnection(err)
-	a.notes.Linef("writ: %v", err)
-	if problem, ok := errors.AsType[*client.Error](err); ok {
+	lines := []string{err.Error()}
+	problem, isProblem := errors.AsType[*client.Error](err)
+	switch {
+	case !isProblem:
+	case problem.Code == "unavailable": // it may quote a host's log
+		lines = strings.Split(lines[0], "\n")
+	case problem.Code == "unauthenticated":
+		lines = append(lines, "check that WRIT_KEY is a key of the server at "+serverURL())
+	case problem.Code == "file_denied":
 		for _, needed := range problem.Needs {
-			a.notes.Linef("      it needs: %s", fromAPI(needed).AllowFlag())
-		}
-		if problem.Code == "unauthenticated" {
-			a.notes.Linef("      check that WRIT_KEY is a key of the server at %s", serverURL())
+			lines = append(lines, "it needs a step with "+fromAPI(needed).AllowFlag())
 		}
 	}
 	if remedy, ok := errors.AsType[hinted](err); ok {
-		a.notes.Linef("      %s", remedy.hint)
+		lines = append(lines, remedy.hint)
+	}
+	a.notes.Linef("writ: %s", lines[0])
+	for _, line := range lines[1:] {
+		a.notes.Linef("      %s", line)
 	}
 }
 
