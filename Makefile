@@ -3,7 +3,11 @@ export CGO_ENABLED := 0
 
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
 LDFLAGS := -s -w -X main.version=$(VERSION)
+BIN ?= bin
+PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64
 TOOLS := $(CURDIR)/.tools
+# Builds use a mended copy of gVisor; see tools/mendgvisor.
+export GOWORK := $(TOOLS)/go.work
 
 # Development tools, built into .tools on first use.
 golangci-lint := github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.13.2
@@ -11,17 +15,20 @@ buf := github.com/bufbuild/buf/cmd/buf@v1.72.0
 protoc-gen-go := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 protoc-gen-connect-go := connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
 
-.PHONY: build demo test test-all test-race test-rootless test-clients bench dist lint generate check-generated clean
+.PHONY: workspace build demo test test-all test-race test-rootless test-clients bench dist lint generate check-generated clean
 
-build:
-	go build -ldflags '$(LDFLAGS)' -o bin/ ./cmd/...
+build: workspace
+	go build -ldflags '$(LDFLAGS)' -o $(BIN)/ ./cmd/...
+
+workspace:
+	GOWORK=off go run ./tools/mendgvisor $(GOWORK)
 
 demo: build
 	examples/invoice/run
 
 # Go's cache of results does not see the programs that tests run.
 test: build
-	WRIT_TEST_BIN=$(CURDIR)/bin go test -count=1 -timeout 20m ./...
+	WRIT_TEST_BIN=$(abspath $(BIN)) go test -count=1 -timeout 20m ./...
 
 test-all: test test-clients test-rootless demo
 
@@ -40,13 +47,13 @@ test-race: build
 
 bench: build
 	command -v runc >/dev/null || { apt-get update && apt-get install -y --no-install-recommends runc; }
-	go build -ldflags '-s -w' -o $(TOOLS)/ ./bench/runsc
+	GOWORK=off go build -ldflags '-s -w' -o $(TOOLS)/ ./bench/runsc
 	go run ./bench
 
-dist:
-	LDFLAGS='$(LDFLAGS)' deploy/dist $(VERSION)
+dist: workspace
+	LDFLAGS='$(LDFLAGS)' deploy/dist $(VERSION) $(PLATFORMS)
 
-lint: $(TOOLS)/golangci-lint
+lint: workspace $(TOOLS)/golangci-lint
 	go vet ./...
 	GOARCH=arm64 go vet ./internal/guest/bare
 	$(TOOLS)/golangci-lint run
@@ -60,7 +67,7 @@ check-generated:
 	diff -r internal/wire/pb $(TOOLS)/generated/pb
 
 $(TOOLS)/%:
-	GOBIN=$(TOOLS) go install $($*)
+	GOWORK=off GOBIN=$(TOOLS) go install $($*)
 
 clean:
 	rm -rf bin dist $(TOOLS)

@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -22,32 +23,42 @@ func prepareSystem() error {
 	unix.Umask(0o022)
 	return errors.Join(
 		unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""),
-		assignOwners(), os.Remove(layout.TmpMarker), os.Mkdir(layout.StateDir, 0o700), view.Prepare(), sudo.Install(),
+		os.Mkdir(layout.StateDir, 0o700), view.Prepare(), sudo.Install(),
 	)
 }
 
-// assignOwners gives the template's own files the owners that its maker had no right to give them.
-func assignOwners() error {
-	var err error
-	for _, dir := range []string{"/", layout.Dir, "/home", "/root", "/tmp", "/var", "/run", "/opt"} {
-		err = errors.Join(err, os.Chown(dir, 0, 0))
+// finishTemplate makes the changes that the host had no right or no identity to make. It leaves the machine's mounts alone.
+func finishTemplate(hostname string, mounts []*pb.Mount) (err error) {
+	change := func(name string, how func(string) error) {
+		if !slices.ContainsFunc(mounts, func(m *pb.Mount) bool { return view.Contains(m.GetDestination(), name) }) {
+			err = errors.Join(err, how(name))
+		}
+	}
+	giveTo := func(owner int) func(string) error {
+		return func(name string) error { return os.Lchown(name, owner, owner) }
+	}
+	// Without root on the machine, the template's files arrive as the user's.
+	var status unix.Stat_t
+	if unix.Stat(layout.Dir, &status) != nil || status.Uid != 0 {
+		for _, dir := range []string{"/", layout.Dir, "/home", "/root", "/tmp", "/var", "/run", "/opt"} {
+			change(dir, giveTo(0))
+		}
+		_ = filepath.WalkDir("/etc", func(name string, _ fs.DirEntry, _ error) error {
+			if name == "/etc/alternatives" {
+				return fs.SkipDir
+			}
+			change(name, giveTo(0))
+			return nil
+		})
 	}
 	for _, dir := range []string{layout.UserHome, "/work", "/mnt", "/srv"} {
-		err = errors.Join(err, os.Chown(dir, layout.UserID, layout.UserID))
+		change(dir, giveTo(layout.UserID))
 	}
-	var status unix.Stat_t
-	if err = errors.Join(err, unix.Stat("/etc", &status)); err != nil || status.Uid == 0 {
-		return err
+	change(layout.TmpMarker, os.Remove)
+	for name, content := range map[string]string{"/etc/hostname": hostname, "/etc/hosts": "127.0.0.1 localhost " + hostname} {
+		change(name, func(name string) error { return os.WriteFile(name, []byte(content+"\n"), 0o644) })
 	}
-	return filepath.WalkDir("/etc", func(name string, _ fs.DirEntry, err error) error {
-		switch {
-		case err != nil:
-			return err
-		case name == "/etc/alternatives":
-			return fs.SkipDir
-		}
-		return os.Lchown(name, 0, 0)
-	})
+	return err
 }
 
 func applySettings(request *pb.ConfigureRequest) error {
@@ -55,8 +66,7 @@ func applySettings(request *pb.ConfigureRequest) error {
 	hostname, processes := request.GetHostname(), uint64(request.GetMaxProcesses())
 	return errors.Join(
 		unix.Sethostname([]byte(hostname)),
-		os.WriteFile("/etc/hostname", []byte(hostname+"\n"), 0o644),
-		os.WriteFile("/etc/hosts", []byte("127.0.0.1 localhost "+hostname+"\n"), 0o644),
+		finishTemplate(hostname, request.GetMounts()),
 		// Children inherit these. The agent's own capabilities exempt it from the first.
 		syscall.Setrlimit(unix.RLIMIT_NPROC, &syscall.Rlimit{Cur: processes, Max: processes}),
 		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: maxOpenFiles, Max: maxOpenFiles}),

@@ -102,7 +102,7 @@ func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, end func
 // furnish builds the jail around what the guest will see, and enters it.
 func furnish(boot *pb.Boot) (substrate.Spec, error) {
 	spec := substrate.Spec{
-		Root: jail.SandboxDir + "/root", BinDir: jail.SandboxDir + "/bin", StateDir: jail.ExecutionDir, Limits: boot.GetLimits(),
+		Root: jail.SandboxDir + "/root", StateDir: jail.ExecutionDir, Limits: boot.GetLimits(),
 		Network: substrate.Network{
 			Guest: gateway.GuestAddress, Gateway: gateway.GatewayAddress, GuestMAC: gateway.GuestMAC, GatewayMAC: gateway.GatewayMAC, MTU: gateway.MTU,
 		},
@@ -111,14 +111,13 @@ func furnish(boot *pb.Boot) (substrate.Spec, error) {
 	if err != nil {
 		return spec, err
 	}
-	agent := path.Base(layout.GuestBinary)
 	err = errors.Join(
 		template.Base(j, spec.Root, boot.GetRootCertificate(), gateway.GatewayAddress),
-		j.Bind(boot.GetGuestBinary(), path.Join(spec.BinDir, agent), false), os.Symlink(agent, j.Path(spec.BinDir+"/sudo")),
+		j.Bind(boot.GetGuestBinary(), spec.Root+layout.GuestBinary, false), os.Symlink(layout.GuestBinary, j.Path(spec.Root+layout.BinDir+"/sudo")),
 	)
 	for i, mount := range boot.GetMounts() {
 		source := jail.SandboxDir + "/mounts/" + strconv.Itoa(i)
-		err = errors.Join(err, j.Bind(mount.GetSource(), source, mount.GetWritable()))
+		err = errors.Join(err, template.CheckMountPoint(mount.GetDestination()), j.BindWithout(mount.GetSource(), source, mount.GetWritable(), boot.GetHidden()))
 		spec.Mounts = append(spec.Mounts, &pb.Mount{Source: source, Destination: mount.GetDestination(), Writable: mount.GetWritable()})
 	}
 	if err != nil {

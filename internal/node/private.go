@@ -121,7 +121,11 @@ func claimDirs(parent, ledgers string) (mine *Private, abandoned []*Private, err
 }
 
 func (p *Private) start(ctx context.Context, options PrivateOptions) error {
-	workerConfig := worker.Config{Tethered: true}
+	state, err := filepath.EvalSymlinks(filepath.Dir(p.LedgerDir))
+	if err != nil {
+		return err
+	}
+	workerConfig := worker.Config{Tethered: true, Hidden: []string{state}}
 	for _, mount := range options.Mounts {
 		workerConfig.Mounts = append(workerConfig.Mounts, &pb.Mount{Source: mount.Source, Destination: mount.Destination, Writable: mount.Writable, Tool: mount.Tool})
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"sync"
 	"testing"
 )
@@ -20,8 +21,11 @@ var build = sync.OnceValues(func() (string, error) {
 	if built, err = os.MkdirTemp("", "writ-bin-"); err != nil {
 		return "", err
 	}
-	command := exec.Command("go", "build", "-o", built, "github.com/writ-sandbox/writ/cmd/...")
-	command.Env = append(os.Environ(), "CGO_ENABLED=0")
+	module, err := exec.Command("go", "env", "GOMOD").Output()
+	if err != nil {
+		return "", err
+	}
+	command := exec.Command("make", "-C", filepath.Dir(string(module)), "build", "BIN="+built)
 	if output, err := command.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the programs: %w\n%s", err, output)
 	}

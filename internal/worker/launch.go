@@ -39,7 +39,7 @@ func (w *Worker) launch(ctx context.Context, e *execution, request *pb.StartRequ
 	}
 	err = e.link.Send(&pb.Boot{
 		Substrate: Substrate, Directory: filepath.Join(e.dir, hostDir), GuestBinary: w.config.GuestBinary,
-		RootCertificate: request.GetRootCertificate(), Limits: request.GetLimits(), Mounts: w.config.Mounts,
+		RootCertificate: request.GetRootCertificate(), Limits: request.GetLimits(), Mounts: w.config.Mounts, Hidden: w.config.Hidden,
 	}, 0)
 	if err != nil {
 		return err

@@ -37,6 +37,8 @@ type Config struct {
 	HostBinary, GuestBinary string
 	// Mounts are shown to every sandbox. No caller can ask for one.
 	Mounts []*pb.Mount
+	// Hidden directories are left out of them.
+	Hidden []string
 	// Tethered hosts end with this process, instead of waiting for the next worker.
 	Tethered bool
 	Control  pb.ControlServiceClient

@@ -1,8 +1,11 @@
 package rest
 
 import (
+	"errors"
 	"strconv"
 	"time"
+
+	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/control/files"
@@ -15,6 +18,14 @@ type OfPath struct {
 	Path string `query:"path" required:"true" doc:"Absolute, or relative to the user's home"`
 	Step string `query:"step" doc:"An open step's ID. Without it the call has standing's capabilities"`
 	User string `query:"user" doc:"user, or root with the root capability"`
+}
+
+// Resolve refuses an empty step, which is a caller's mistake and must not mean standing.
+func (p *OfPath) Resolve(ctx huma.Context) []error {
+	if url := ctx.URL(); p.Step == "" && url.Query().Has("step") {
+		return []error{errors.New("step is empty; leave it out to use standing")}
+	}
+	return nil
 }
 
 func (p OfPath) place(x exchange) files.Place {

@@ -21,8 +21,12 @@ import (
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
-// StartTimeout is how long a sandbox may take to start.
-const StartTimeout = time.Minute
+const (
+	// StartTimeout is how long a sandbox may take to start.
+	StartTimeout = time.Minute
+	// MaxSandboxes is how many one run may have at once.
+	MaxSandboxes = 64
+)
 
 // Lifecycle is the sandboxes of every tenant.
 type Lifecycle struct {
@@ -35,7 +39,7 @@ type Lifecycle struct {
 
 // Create returns when the sandbox is running.
 func (l Lifecycle) Create(ctx context.Context, caller access.Caller, request Request) (store.Sandbox, error) {
-	if err := request.complete(); err != nil {
+	if err := request.complete(caller); err != nil {
 		return store.Sandbox{}, err
 	}
 	run, isNew, err := l.runFor(ctx, caller, request)
@@ -61,6 +65,9 @@ func (l Lifecycle) Create(ctx context.Context, caller access.Caller, request Req
 			if err := run.Add(ctx, tx, caller); err != nil {
 				return err
 			}
+		}
+		if live, err := tx.CountLiveSandboxes(ctx, run.ID); err != nil || live >= MaxSandboxes {
+			return cmp.Or[error](err, fault.New(fault.LimitExceeded, "the run has %d sandboxes, which is the limit", MaxSandboxes))
 		}
 		started := ledger.Entry{Kind: ledger.ExecutionStarted, Sandbox: id, Execution: &sandbox.Route, By: caller.Name, ExpiresAt: sandbox.ExpiresAt}
 		return cmp.Or(tx.AddSandbox(ctx, sandbox), tx.Append(ctx, run.ID, started))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -14,14 +15,15 @@ const BaseTemplate = "base"
 
 // A sandbox's lifetime.
 const (
-	DefaultLifetime = time.Hour
-	MaxLifetime     = 30 * 24 * time.Hour
+	DefaultLifetime  = time.Hour
+	MaxAgentLifetime = 24 * time.Hour
+	MaxLifetime      = 30 * 24 * time.Hour
 )
 
 var (
 	defaultLimits = store.Limits{CPUs: 2, MemoryMB: 2048, Processes: 1024, DiskMB: 4096}
 	leastLimits   = store.Limits{CPUs: 0.1, MemoryMB: 64, Processes: 32, DiskMB: 16}
-	mostLimits    = store.Limits{CPUs: 256, MemoryMB: 1 << 20, Processes: 32768, DiskMB: 16 << 20}
+	adminLimits   = store.Limits{CPUs: 256, MemoryMB: 1 << 20, Processes: 32768, DiskMB: 16 << 20}
 )
 
 // Request asks for a sandbox in a run, or in a new run under a policy. Zero values get defaults.
@@ -31,7 +33,12 @@ type Request struct {
 	LifetimeSeconds               int64
 }
 
-func (r *Request) complete() error {
+// complete fills in defaults. A key that an agent may hold can ask for less than those, but not for more.
+func (r *Request) complete(caller access.Caller) error {
+	mostLimits, longest := defaultLimits, MaxAgentLifetime
+	if caller.Role == access.Admin {
+		mostLimits, longest = adminLimits, MaxLifetime
+	}
 	r.Template = cmp.Or(r.Template, BaseTemplate)
 	switch {
 	case r.Run != "" && r.Policy != "":
@@ -44,7 +51,7 @@ func (r *Request) complete() error {
 		within("limits.memory_mb", &r.Limits.MemoryMB, defaultLimits.MemoryMB, leastLimits.MemoryMB, mostLimits.MemoryMB),
 		within("limits.processes", &r.Limits.Processes, defaultLimits.Processes, leastLimits.Processes, mostLimits.Processes),
 		within("limits.disk_mb", &r.Limits.DiskMB, defaultLimits.DiskMB, leastLimits.DiskMB, mostLimits.DiskMB),
-		within("lifetime_seconds", &r.LifetimeSeconds, int64(DefaultLifetime.Seconds()), 1, int64(MaxLifetime.Seconds())),
+		within("lifetime_seconds", &r.LifetimeSeconds, int64(DefaultLifetime.Seconds()), 1, int64(longest.Seconds())),
 	)
 }
 
@@ -52,7 +59,7 @@ func within[T int64 | float64](field string, value *T, fallback, least, most T) 
 	if *value = cmp.Or(*value, fallback); *value >= least && *value <= most {
 		return nil
 	}
-	return fault.New(fault.Invalid, "%s must be from %v to %v", field, least, most)
+	return fault.New(fault.Invalid, "%s must be from %v to %v for this key", field, least, most)
 }
 
 func wireLimits(l store.Limits) *pb.Limits {

@@ -17,7 +17,7 @@ type row[T any] interface {
 }
 
 func all[T any, P row[T]](ctx context.Context, r Reader, query string, args ...any) ([]T, error) {
-	rows, err := r.db.QueryContext(ctx, query, args...)
+	rows, err := r.query(ctx, query, args...)
 	if err != nil {
 		return nil, err
 	}
@@ -51,13 +51,13 @@ func (tx Tx) insert(ctx context.Context, table string, fields []any, clause stri
 }
 
 func (tx Tx) exec(ctx context.Context, query string, args ...any) error {
-	_, err := tx.db.ExecContext(ctx, query, args...)
+	_, err := tx.run(ctx, query, args...)
 	return err
 }
 
 // change is exec for a statement that must find a row.
 func (tx Tx) change(ctx context.Context, query string, args ...any) error {
-	result, err := tx.db.ExecContext(ctx, query, args...)
+	result, err := tx.run(ctx, query, args...)
 	if err != nil {
 		return err
 	}

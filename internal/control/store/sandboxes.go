@@ -71,6 +71,12 @@ func (r Reader) LiveSandboxes(ctx context.Context, worker string) ([]Sandbox, er
 	return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE state IN ('starting', 'running', 'stopping') AND worker = $1", worker)
 }
 
+// CountLiveSandboxes counts those of a run that may have an execution.
+func (r Reader) CountLiveSandboxes(ctx context.Context, run string) (int64, error) {
+	count, err := one[number](ctx, r, "SELECT count(*) FROM sandboxes WHERE run = $1 AND state IN ('starting', 'running', 'stopping')", run)
+	return count.value, err
+}
+
 // SandboxesToStop lists those past their lifetime, and those whose start or stop was left unfinished.
 func (r Reader) SandboxesToStop(ctx context.Context, now, startedBefore time.Time) ([]Sandbox, error) {
 	return all[Sandbox](ctx, r, `SELECT * FROM sandboxes WHERE (state = 'running' AND expires_at <= $1)

@@ -24,19 +24,18 @@ var migrations embed.FS
 // Store reads at any time, and writes one transaction at a time.
 type Store struct {
 	Reader
-	readers, writer *sql.DB
+	writer *statements
 }
 
 // Reader has the queries that need no transaction.
-type Reader struct{ db querier }
+type Reader struct {
+	db *statements
+	// tx is nil outside a transaction.
+	tx *sql.Tx
+}
 
 // Tx sees its own writes.
 type Tx struct{ Reader }
-
-type querier interface {
-	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
-	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
-}
 
 // Open opens the database at an absolute path, and migrates it. It refuses one from a newer Writ.
 func Open(ctx context.Context, path string) (*Store, error) {
@@ -56,7 +55,7 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	writer.SetMaxOpenConns(1)
 	readers.SetMaxOpenConns(maxReaders)
 	readers.SetMaxIdleConns(maxReaders)
-	s := &Store{Reader{readers}, readers, writer}
+	s := &Store{Reader{db: &statements{DB: readers}}, &statements{DB: writer}}
 	if err := migrate(ctx, writer); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), s.Close())
 	}
@@ -85,16 +84,17 @@ func migrate(ctx context.Context, db *sql.DB) error {
 
 // Write commits all that change does, or nothing.
 func (s *Store) Write(ctx context.Context, change func(Tx) error) error {
+	s.writer.prepareWanted(ctx)
 	tx, err := s.writer.BeginTx(ctx, nil)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback() //nolint:errcheck // it does nothing after a commit
-	if err := change(Tx{Reader{tx}}); err != nil {
+	if err := change(Tx{Reader{s.writer, tx}}); err != nil {
 		return err
 	}
 	return tx.Commit()
 }
 
 // Close waits for queries in progress.
-func (s *Store) Close() error { return errors.Join(s.readers.Close(), s.writer.Close()) }
+func (s *Store) Close() error { return errors.Join(s.db.Close(), s.writer.Close()) }

@@ -10,11 +10,14 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"math"
 	"os"
+	"sync"
 
 	"connectrpc.com/connect"
 	"golang.org/x/sys/unix"
 
+	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
@@ -101,7 +104,7 @@ func (v visitor) replace(resolved, base string, stream *connect.ClientStream[pb.
 
 	// A file that is granted by name is a mount point, which no rename can replace.
 	if old != nil && v.plan.At(resolved).Path == resolved {
-		return cmp.Or(old.Truncate(0), v.receive(old, stream))
+		return v.overwrite(old, stream)
 	}
 	partial := ".writ-" + rand.Text()
 	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -114,6 +117,30 @@ func (v visitor) replace(resolved, base string, stream *connect.ClientStream[pb.
 	}
 	if err != nil {
 		os.Remove(partial)
+	}
+	return err
+}
+
+// overwrite touches the file only once all of the new content has arrived.
+func (v visitor) overwrite(file *os.File, stream *connect.ClientStream[pb.WriteRequest]) (err error) {
+	// Another goroutine is another thread, which is outside the step's view.
+	var whole *os.File
+	var outside sync.WaitGroup
+	outside.Go(func() {
+		if whole, err = os.CreateTemp(layout.StateDir, "upload"); err == nil {
+			err = os.Remove(whole.Name())
+		}
+	})
+	outside.Wait()
+	defer whole.Close()
+	if err == nil {
+		err = v.receive(whole, stream)
+	}
+	if err == nil {
+		err = file.Truncate(0)
+	}
+	if err == nil {
+		_, err = io.Copy(file, io.NewSectionReader(whole, 0, math.MaxInt64))
 	}
 	return err
 }

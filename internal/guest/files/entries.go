@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"path"
 	"slices"
@@ -125,9 +126,34 @@ func (s Service) Remove(ctx context.Context, target *pb.Target) (*pb.RemoveRespo
 		if err != nil {
 			return err
 		}
-		if err = os.Remove(base); target.GetRecursive() && errors.Is(err, unix.ENOTEMPTY) {
-			err = os.RemoveAll(base)
+		parent, err := os.OpenRoot(".")
+		if err == nil {
+			defer parent.Close()
+			err = v.remove(parent, base, target.GetRecursive())
 		}
 		return named("remove", resolved, err)
 	})
+}
+
+// remove stops when the step ends, which os.RemoveAll would not.
+func (v visitor) remove(parent *os.Root, name string, recursive bool) error {
+	if err := v.ctx.Err(); err != nil {
+		return err
+	}
+	if err := parent.Remove(name); !recursive || !errors.Is(err, unix.ENOTEMPTY) {
+		return err
+	}
+	dir, err := parent.OpenRoot(name)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	entries, err := fs.ReadDir(dir.FS(), ".")
+	for i := 0; i < len(entries) && err == nil; i++ {
+		err = v.remove(dir, entries[i].Name(), true)
+	}
+	if err != nil {
+		return err
+	}
+	return parent.Remove(name)
 }

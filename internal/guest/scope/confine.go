@@ -11,19 +11,19 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// rootCapabilities are what `root` means: no mounting, tracing, device nodes or raw packets.
+// rootCapabilities are what `root` means: no mounting, tracing or raw packets.
 var rootCapabilities = []uintptr{
 	unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_FSETID, unix.CAP_KILL, unix.CAP_SETGID,
 	unix.CAP_SETUID, unix.CAP_SETPCAP, unix.CAP_NET_BIND_SERVICE, unix.CAP_SYS_CHROOT, unix.CAP_AUDIT_WRITE, unix.CAP_SETFCAP,
 }
 
 // confineChildren limits every program that the calling thread starts from now on.
-func confineChildren(root bool) error {
+func confineChildren() error {
 	if err := refuseUserNamespaces(); err != nil {
 		return err
 	}
 	for capability := uintptr(0); ; capability++ {
-		if root && slices.Contains(rootCapabilities, capability) {
+		if slices.Contains(rootCapabilities, capability) {
 			continue
 		}
 		err := unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0)
@@ -34,10 +34,16 @@ func confineChildren(root bool) error {
 			return err
 		}
 	}
-	if err := clearInheritable(); err != nil || root {
-		return err
+	return clearInheritable()
+}
+
+// withholdRoot also keeps those programs from gaining any privilege.
+func withholdRoot() error {
+	err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+	for _, capability := range rootCapabilities {
+		err = errors.Join(err, unix.Prctl(unix.PR_CAPBSET_DROP, capability, 0, 0, 0))
 	}
-	return unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0)
+	return err
 }
 
 // An inheritable capability would reach uid 0 in spite of the bounding set.

@@ -11,6 +11,7 @@ import (
 	"os"
 	"runtime"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +20,9 @@ import (
 	"github.com/writ-sandbox/writ/internal/guest/view"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
+
+// cleanupDelay lets the answer to a close go out before the work that follows it.
+const cleanupDelay = 2 * time.Millisecond
 
 // ErrEnded means that the step is not open.
 var ErrEnded = errors.New("the step is not open")
@@ -42,6 +46,7 @@ type Scope struct {
 	threadGone chan struct{}
 
 	// The rest belongs to the scope's thread until it is gone.
+	prepareErr error
 	init       bare.Program
 	initPID    int
 	initExited <-chan unix.WaitStatus
@@ -51,24 +56,34 @@ type Scope struct {
 	leaders map[int]*Process
 }
 
-func (set *Set) newScope(spec *pb.OpenScopeRequest, scratch string) (*Scope, error) {
-	s := &Scope{
-		Step: spec.GetStep(), Plan: view.NewPlan(spec.GetFiles(), set.mounts), Env: spec.GetEnv(),
-		set: set, root: spec.GetRoot(), scratch: scratch,
-		jobs: make(chan func()), threadGone: make(chan struct{}), proc: -1, leaders: map[int]*Process{},
-	}
+// newScope returns a scope that is making itself ready, and belongs to no step yet.
+func (set *Set) newScope(scratch string) *Scope {
+	s := &Scope{set: set, scratch: scratch, jobs: make(chan func()), threadGone: make(chan struct{}), proc: -1, leaders: map[int]*Process{}}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	go s.runThread()
-	if err := s.onThread(s.enter); err != nil {
-		return nil, errors.Join(err, s.close())
-	}
-	return s, nil
+	return s
+}
+
+// assign gives the scope to a step.
+func (s *Scope) assign(spec *pb.OpenScopeRequest) error {
+	s.Step, s.Env, s.root = spec.GetStep(), spec.GetEnv(), spec.GetRoot()
+	s.Plan = view.NewPlan(s.set.withoutAliases(spec.GetFiles()), s.set.mounts)
+	return s.onThread(func() error {
+		if s.prepareErr != nil {
+			return s.prepareErr
+		}
+		if err := errors.Join(s.Plan.Apply(s.scratch), unix.Chdir("/")); err != nil || s.root {
+			return err
+		}
+		return withholdRoot()
+	})
 }
 
 // runThread never unlocks its thread, so the runtime discards it with its namespaces.
 func (s *Scope) runThread() {
 	runtime.LockOSThread()
 	defer close(s.threadGone)
+	s.prepareErr = s.prepare()
 	for {
 		select {
 		case job := <-s.jobs:
@@ -89,16 +104,21 @@ func (s *Scope) onThread(job func() error) error {
 	}
 }
 
-func (s *Scope) enter() error {
+// prepare does all that is the same for every step.
+func (s *Scope) prepare() error {
 	if err := unix.Unshare(unix.CLONE_FS | unix.CLONE_NEWNS | unix.CLONE_NEWIPC); err != nil {
 		return fmt.Errorf("make namespaces: %w", err)
 	}
-	if err := s.Plan.Apply(s.scratch); err != nil {
+	agentProc, err := unix.Open("/proc", unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(agentProc)
+	if err := errors.Join(view.MakeScratch(s.scratch), view.MountDevices()); err != nil {
 		return err
 	}
 	s.init.BecomeInit()
 	s.init.MountProc()
-	var err error
 	if s.initPID, s.initExited, err = s.set.reaper.start(s.init.Start); err != nil {
 		return fmt.Errorf("start the step's init: %w", err)
 	}
@@ -111,7 +131,7 @@ func (s *Scope) enter() error {
 	if err := s.joinInit(); err != nil {
 		return fmt.Errorf("join the step's PID namespace: %w", err)
 	}
-	return confineChildren(s.root)
+	return errors.Join(confineChildren(), unix.Fchdir(agentProc))
 }
 
 // joinInit puts the thread's children in the init's PID namespace. gVisor lets no thread unshare one.
@@ -177,6 +197,7 @@ func (s *Scope) close() error {
 	if s.proc >= 0 {
 		unix.Close(s.proc)
 	}
-	go os.RemoveAll(s.scratch) //nolint:errcheck // no view shows it any more, so the step need not wait for it
+	// No view shows it any more, so the step need not wait for it.
+	time.AfterFunc(cleanupDelay, func() { os.RemoveAll(s.scratch) })
 	return err
 }

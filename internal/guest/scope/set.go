@@ -5,10 +5,16 @@ package scope
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path"
+	"slices"
 	"strconv"
+	"strings"
 	"sync"
+	"time"
 
 	"github.com/writ-sandbox/writ/internal/guest/tree"
+	"github.com/writ-sandbox/writ/internal/guest/view"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
@@ -18,19 +24,22 @@ const Standing = ""
 
 // Set is the open scopes of a guest.
 type Set struct {
-	forest *tree.Forest
-	reaper *reaper
-	mounts []*pb.Mount
+	forest  *tree.Forest
+	reaper  *reaper
+	mounts  []*pb.Mount
+	aliases map[string]string
 
 	mu       sync.Mutex
 	open     map[string]*Scope
 	standing *pb.OpenScopeRequest
-	made     int
+	// spare waits for the next step, once there has been one.
+	spare *Scope
+	made  int
 }
 
 // NewSet starts with no scope. There is one for each agent, since it collects every child.
 func NewSet(forest *tree.Forest, mounts []*pb.Mount) *Set {
-	return &Set{forest: forest, reaper: newReaper(), mounts: mounts, open: map[string]*Scope{}}
+	return &Set{forest: forest, reaper: newReaper(), mounts: mounts, aliases: topLevelLinks(), open: map[string]*Scope{}}
 }
 
 // Open makes a step's scope. Standing's is made when it is first used.
@@ -62,8 +71,46 @@ func (set *Set) Open(spec *pb.OpenScopeRequest) error {
 }
 
 func (set *Set) newScopeLocked(spec *pb.OpenScopeRequest) (*Scope, error) {
-	set.made++
-	return set.newScope(spec, layout.StateDir+"/"+strconv.Itoa(set.made))
+	set.prepareSpareLocked()
+	s := set.spare
+	set.spare = nil
+	if err := s.assign(spec); err != nil {
+		return nil, errors.Join(err, s.close())
+	}
+	return s, nil
+}
+
+func (set *Set) prepareSpareLocked() {
+	if set.spare == nil {
+		set.made++
+		set.spare = set.newScope(layout.StateDir + "/" + strconv.Itoa(set.made))
+	}
+}
+
+// withoutAliases lets a rule hide a path by a name such as /bin/curl. Grants
+// are left alone, and refused: they could otherwise reach below a rule that hides.
+func (set *Set) withoutAliases(rules []*pb.FileRule) []*pb.FileRule {
+	rules = slices.Clone(rules)
+	for i, rule := range rules {
+		for link, target := range set.aliases {
+			if !rule.GetRead() && view.Contains(link, rule.GetPath()) {
+				rules[i] = &pb.FileRule{Path: target + strings.TrimPrefix(rule.GetPath(), link)}
+			}
+		}
+	}
+	return rules
+}
+
+// topLevelLinks must be read before any step could have changed them.
+func topLevelLinks() map[string]string {
+	links := map[string]string{}
+	entries, _ := os.ReadDir("/") // without them, such a rule is refused
+	for _, entry := range entries {
+		if target, err := os.Readlink("/" + entry.Name()); err == nil {
+			links["/"+entry.Name()] = path.Join("/", target)
+		}
+	}
+	return links
 }
 
 // Get returns an open step's scope, or ErrEnded.
@@ -104,5 +151,11 @@ func (set *Set) Close(step string) error {
 	if s == nil {
 		return nil
 	}
-	return s.close()
+	err := s.close()
+	time.AfterFunc(cleanupDelay, func() {
+		set.mu.Lock()
+		defer set.mu.Unlock()
+		set.prepareSpareLocked()
+	})
+	return err
 }

@@ -25,8 +25,8 @@ const hierarchy = layout.StateDir + "/trees"
 // Forest is all the trees of a guest.
 type Forest struct {
 	// rootTasks takes a thread out of any tree.
-	rootTasks int
-	limit     string
+	root, rootTasks int
+	limit           string
 
 	mu   sync.Mutex
 	live []*Tree
@@ -60,8 +60,9 @@ func NewForest(limit int64) (*Forest, error) {
 	if err := unix.Mount("trees", hierarchy, "cgroup", 0, "pids"); err != nil {
 		return nil, fmt.Errorf("mount control groups: %w", err)
 	}
-	tasks, err := unix.Open(hierarchy+"/tasks", unix.O_WRONLY|unix.O_CLOEXEC, 0)
-	return &Forest{rootTasks: tasks, limit: strconv.FormatInt(limit, 10)}, err
+	root, rootErr := unix.Open(hierarchy, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	tasks, tasksErr := unix.Openat(root, "tasks", unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	return &Forest{root: root, rootTasks: tasks, limit: strconv.FormatInt(limit, 10)}, errors.Join(rootErr, tasksErr)
 }
 
 // Plant returns an empty tree, which is kept at least until Release.
@@ -75,7 +76,7 @@ func (f *Forest) Plant(step, command string) (*Tree, error) {
 	}
 	if len(f.spare) == 0 {
 		f.made++
-		g, err := newGroup(strconv.Itoa(f.made))
+		g, err := newGroup(f.root, strconv.Itoa(f.made))
 		if err != nil {
 			return nil, err
 		}
@@ -90,16 +91,15 @@ func (f *Forest) Plant(step, command string) (*Tree, error) {
 	return t, nil
 }
 
-func newGroup(name string) (*group, error) {
-	dir := hierarchy + "/" + name
-	if err := os.Mkdir(dir, 0o700); err != nil {
+func newGroup(root int, name string) (*group, error) {
+	if err := unix.Mkdirat(root, name, 0o700); err != nil {
 		return nil, err
 	}
 	g := &group{name: name}
 	var errs [3]error
-	g.dir, errs[0] = unix.Open(dir, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
-	g.tasks, errs[1] = unix.Open(dir+"/tasks", unix.O_WRONLY|unix.O_CLOEXEC, 0)
-	g.limit, errs[2] = unix.Open(dir+"/pids.max", unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	g.dir, errs[0] = unix.Openat(root, name, unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	g.tasks, errs[1] = unix.Openat(g.dir, "tasks", unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	g.limit, errs[2] = unix.Openat(g.dir, "pids.max", unix.O_WRONLY|unix.O_CLOEXEC, 0)
 	return g, errors.Join(errs[:]...)
 }
 

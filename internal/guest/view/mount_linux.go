@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -29,8 +30,17 @@ type bind struct {
 	source Handle
 }
 
-// Apply makes the calling thread's new mount namespace show the plan. The step's
-// own files go in scratch. /proc is left to the init of the step's PID namespace.
+// MakeScratch makes the directories that stand in for the data directories of one step.
+func MakeScratch(scratch string) error {
+	err := unix.Mkdir(scratch, 0o755)
+	for _, dir := range slices.Concat(dataDirs, []string{layout.UserHome}) {
+		err = errors.Join(err, unix.Mkdir(scratch+dir, 0o755))
+	}
+	return errors.Join(err, unix.Chmod(scratch+"/tmp", 0o1777), unix.Chown(scratch+layout.UserHome, layout.UserID, layout.UserID))
+}
+
+// Apply makes the calling thread's mount namespace show the plan. The thread's
+// directory must be the agent's /proc, since the step's own does not show the agent.
 func (p Plan) Apply(scratch string) error {
 	var binds []bind
 	defer func() {
@@ -60,7 +70,8 @@ func (p Plan) Apply(scratch string) error {
 func (p Plan) openSource(i int, scratch string) (Handle, error) {
 	layer, parent := p[i], p[:i].At(p[i].Path)
 	if layer.Source == Scratch {
-		return makeScratch(scratch, layer.Path)
+		fd, err := unix.Open(scratch+layer.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
+		return Handle{FD: fd, Dir: true}, err
 	}
 	// A forbidden path must exist to be covered; otherwise a step could make it.
 	found, err := Open(layer.Path)
@@ -86,24 +97,6 @@ func (p Plan) openSource(i int, scratch string) (Handle, error) {
 	return Open(emptyFile)
 }
 
-func makeScratch(scratch, dir string) (Handle, error) {
-	if err := os.MkdirAll(scratch+dir, 0o755); err != nil {
-		return Handle{}, err
-	}
-	var err error
-	switch dir {
-	case "/tmp":
-		err = unix.Chmod(scratch+dir, 0o1777)
-	case layout.UserHome:
-		err = unix.Chown(scratch+dir, layout.UserID, layout.UserID)
-	}
-	if err != nil {
-		return Handle{}, err
-	}
-	fd, err := unix.Open(scratch+dir, unix.O_PATH|unix.O_CLOEXEC, 0)
-	return Handle{FD: fd, Dir: true}, err
-}
-
 func makeMountPoint(name string, dir bool) error {
 	parent := name
 	if !dir {
@@ -122,16 +115,16 @@ func makeMountPoint(name string, dir bool) error {
 
 // mount names both ends by descriptor, so that another step cannot redirect it by a rename.
 func (b bind) mount() error {
-	if err := mountOn(b.Path, descriptorPath(b.source), unix.MS_BIND); err != nil || b.Writable {
+	if err := b.mountOn(descriptorPath(b.source), unix.MS_BIND); err != nil || b.Writable {
 		return err
 	}
-	return mountOn(b.Path, "", readOnly)
+	return b.mountOn("", readOnly)
 }
 
 const readOnly = unix.MS_REMOUNT | unix.MS_BIND | unix.MS_RDONLY
 
-func mountOn(name, source string, flags uintptr) error {
-	target, err := Open(name)
+func (b bind) mountOn(source string, flags uintptr) error {
+	target, err := Open(b.Path)
 	if err != nil {
 		return err
 	}
@@ -139,40 +132,24 @@ func mountOn(name, source string, flags uintptr) error {
 	return unix.Mount(source, descriptorPath(target), "", flags, "")
 }
 
-func descriptorPath(h Handle) string { return "/proc/self/fd/" + strconv.Itoa(h.FD) }
+func descriptorPath(h Handle) string { return "self/fd/" + strconv.Itoa(h.FD) }
 
-// seal covers what no grant reaches: Writ's own files, and the devices that steps would otherwise share.
+// seal covers what no grant reaches, and then makes the rest read-only unless it was granted.
 func (p Plan) seal() error {
 	type mount struct {
-		source, target, kind string
-		flags                uintptr
-		data                 string
+		source, target string
+		flags          uintptr
 	}
-	mounts := []mount{
-		{emptyDir, layout.StateDir, "", unix.MS_BIND, ""},
-		{"", layout.StateDir, "", readOnly, ""},
-		{"devpts", "/dev/pts", "devpts", unix.MS_NOSUID | unix.MS_NOEXEC, "newinstance,ptmxmode=0666,mode=0620"},
-		{"shm", "/dev/shm", "tmpfs", unix.MS_NOSUID | unix.MS_NODEV, "mode=1777"},
-		{"", "/dev", "", readOnly, ""},
-		{"", "/sys", "", readOnly, ""},
-	}
+	mounts := []mount{{emptyDir, layout.StateDir, unix.MS_BIND}, {"", layout.StateDir, readOnly}, {"", "/sys", readOnly}}
 	if p[0].Writable {
-		mounts = append(mounts, mount{layout.Dir, layout.Dir, "", unix.MS_BIND | unix.MS_REC, ""}, mount{"", layout.Dir, "", readOnly, ""})
+		mounts = append(mounts, mount{layout.Dir, layout.Dir, unix.MS_BIND | unix.MS_REC}, mount{"", layout.Dir, readOnly})
 	} else {
-		mounts = append(mounts, mount{"", "/", "", readOnly, ""})
+		mounts = append(mounts, mount{"", "/", readOnly})
 	}
 	for _, m := range mounts {
-		if err := unix.Mount(m.source, m.target, m.kind, m.flags, m.data); err != nil {
+		if err := unix.Mount(m.source, m.target, "", m.flags, ""); err != nil {
 			return fmt.Errorf("mount %s: %w", m.target, err)
 		}
 	}
 	return nil
-}
-
-// SealProc makes the kernel's settings read-only, once /proc is the step's own.
-func SealProc() error {
-	if err := unix.Mount("/proc/sys", "/proc/sys", "", unix.MS_BIND, ""); err != nil {
-		return err
-	}
-	return unix.Mount("", "/proc/sys", "", readOnly, "")
 }

@@ -91,10 +91,10 @@ func (p Plan) with(layer Layer, mountPoint bool) Plan {
 		return p
 	}
 	layer.Carved = layer.Source == Hidden || (parent.Source == Granted && parent.Writable && !layer.Writable)
-	if layer.Carved && parent.Source == Granted && parent.Writable {
-		// A mount point cannot be renamed, so these keep the carved path where the rule expects it.
+	if layer.Carved && parent.Source != Scratch {
+		// A mount point cannot be renamed or replaced, so these keep the carved path where the rule expects it.
 		for dir := path.Dir(layer.Path); dir != parent.Path; dir = path.Dir(dir) {
-			p = append(p, Layer{Path: dir, Source: Granted, Writable: true})
+			p = append(p, Layer{Path: dir, Source: parent.Source, Writable: parent.Writable})
 		}
 		slices.SortFunc(p, func(a, b Layer) int { return strings.Compare(a.Path, b.Path) })
 	}

@@ -102,6 +102,23 @@ func (j *Jail) Bind(source, target string, writable bool) error {
 	return nil
 }
 
+// BindWithout is Bind, but covers the hidden directories that lie in the source.
+func (j *Jail) BindWithout(source, target string, writable bool, hidden []string) error {
+	source, err := filepath.EvalSymlinks(source)
+	if err == nil {
+		err = j.Bind(source, target, writable)
+	}
+	for _, dir := range hidden {
+		if inside, _ := filepath.Rel(dir, source); filepath.IsLocal(inside) {
+			return fmt.Errorf("%s holds Writ's own keys and records, and cannot be mounted", dir)
+		}
+		if below, _ := filepath.Rel(source, dir); err == nil && filepath.IsLocal(below) {
+			err = unix.Mount("hidden", filepath.Join(j.Path(target), below), "tmpfs", unix.MS_RDONLY, "mode=755")
+		}
+	}
+	return err
+}
+
 // Enter makes the jail the root, and lets go of the machine's files.
 func (j *Jail) Enter() error {
 	if err := errors.Join(os.Chdir(j.root), os.Unsetenv("SSL_CERT_FILE")); err != nil {

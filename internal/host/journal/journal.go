@@ -18,8 +18,8 @@ import (
 // Limits for one sandbox. Past them actions are refused, and only counted.
 const (
 	UsesPerSecond    = 5000
-	DenialsPerSecond = 100
-	DenialBurst      = 1000
+	DenialsPerSecond = 10
+	DenialBurst      = 2000
 	// MaxBacklog is how much may wait for the ledger, as it does while the control plane is down.
 	MaxBacklog = 64 << 20
 )

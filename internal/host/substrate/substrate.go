@@ -17,8 +17,8 @@ type Substrate interface {
 
 // Spec describes a guest. Its paths are the jail's.
 type Spec struct {
-	// Root is the template's file tree, and BinDir has the agent.
-	Root, BinDir string
+	// Root is the template's file tree, with the agent in it.
+	Root string
 	// StateDir is on disk, and is the host's alone.
 	StateDir string
 	Mounts   []*pb.Mount

@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/writ-sandbox/writ/internal/host/jail"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
@@ -67,6 +68,16 @@ func Base(j *jail.Jail, at string, rootPEM []byte, nameserver netip.Addr) error 
 		err = errors.Join(err, mirror(j, dir, filepath.Join(at, dir)))
 	}
 	return errors.Join(err, os.Chmod(root+"/tmp", os.ModeSticky|0o777), os.Chmod(root+"/var/tmp", os.ModeSticky|0o777))
+}
+
+// CheckMountPoint refuses a destination that would have to be made among the machine's programs.
+func CheckMountPoint(destination string) error {
+	for _, dir := range ProgramDirs {
+		if _, err := os.Stat(destination); err != nil && strings.HasPrefix(destination, dir+"/") {
+			return fmt.Errorf("cannot mount at %s: below %s only a path that exists can be mounted on", destination, dir)
+		}
+	}
+	return nil
 }
 
 // mirror shows a directory of the machine, or repeats the link that stands in its place.

@@ -2,10 +2,12 @@
 package guard
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net/http"
 	"time"
 
@@ -14,6 +16,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/grant"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/authority/signing"
+	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
@@ -114,6 +117,13 @@ func (c Caller) Do(r *http.Request) (*http.Response, error) {
 	if verdict := Verdict(response); verdict != nil {
 		response.Body.Close()
 		return nil, verdict
+	}
+	// An upload can be refused early. Its answer is read now, before the connection is closed under the sender.
+	if r.URL.Path == pb.FileServiceWriteProcedure {
+		defer response.Body.Close()
+		answer, err := io.ReadAll(io.LimitReader(response.Body, layout.MaxMessage))
+		response.Body = io.NopCloser(bytes.NewReader(answer))
+		return response, err
 	}
 	return response, nil
 }

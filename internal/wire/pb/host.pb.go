@@ -31,8 +31,10 @@ type Boot struct {
 	RootCertificate []byte                 `protobuf:"bytes,4,opt,name=root_certificate,json=rootCertificate,proto3" json:"root_certificate,omitempty"`
 	Limits          *Limits                `protobuf:"bytes,5,opt,name=limits,proto3" json:"limits,omitempty"`
 	Mounts          []*Mount               `protobuf:"bytes,6,rep,name=mounts,proto3" json:"mounts,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Directories of the machine that no mount may show. Their paths have no links.
+	Hidden        []string `protobuf:"bytes,7,rep,name=hidden,proto3" json:"hidden,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Boot) Reset() {
@@ -103,6 +105,13 @@ func (x *Boot) GetLimits() *Limits {
 func (x *Boot) GetMounts() []*Mount {
 	if x != nil {
 		return x.Mounts
+	}
+	return nil
+}
+
+func (x *Boot) GetHidden() []string {
+	if x != nil {
+		return x.Hidden
 	}
 	return nil
 }
@@ -774,14 +783,15 @@ var File_writ_v1_host_proto protoreflect.FileDescriptor
 
 const file_writ_v1_host_proto_rawDesc = "" +
 	"\n" +
-	"\x12writ/v1/host.proto\x12\awrit.v1\x1a\x13writ/v1/guest.proto\"\xe1\x01\n" +
+	"\x12writ/v1/host.proto\x12\awrit.v1\x1a\x13writ/v1/guest.proto\"\xf9\x01\n" +
 	"\x04Boot\x12\x1c\n" +
 	"\tsubstrate\x18\x01 \x01(\tR\tsubstrate\x12\x1c\n" +
 	"\tdirectory\x18\x02 \x01(\tR\tdirectory\x12!\n" +
 	"\fguest_binary\x18\x03 \x01(\tR\vguestBinary\x12)\n" +
 	"\x10root_certificate\x18\x04 \x01(\fR\x0frootCertificate\x12'\n" +
 	"\x06limits\x18\x05 \x01(\v2\x0f.writ.v1.LimitsR\x06limits\x12&\n" +
-	"\x06mounts\x18\x06 \x03(\v2\x0e.writ.v1.MountR\x06mounts\"R\n" +
+	"\x06mounts\x18\x06 \x03(\v2\x0e.writ.v1.MountR\x06mounts\x12\x16\n" +
+	"\x06hidden\x18\a \x03(\tR\x06hidden\"R\n" +
 	"\x06Booted\x12#\n" +
 	"\rbridge_socket\x18\x01 \x01(\x04R\fbridgeSocket\x12#\n" +
 	"\rkernel_socket\x18\x02 \x01(\x04R\fkernelSocket\"|\n" +

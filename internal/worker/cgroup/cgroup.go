@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -152,7 +153,13 @@ func RanOutOfMemory(paths []string) bool {
 func Remove(paths []string) error {
 	var failures error
 	for _, path := range paths {
-		if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		err := os.Remove(path)
+		// The kernel lets go of a group a moment after its last process has been collected.
+		for pause := time.Millisecond; errors.Is(err, unix.EBUSY) && pause < time.Second; pause *= 2 {
+			time.Sleep(pause)
+			err = os.Remove(path)
+		}
+		if !errors.Is(err, fs.ErrNotExist) {
 			failures = errors.Join(failures, err)
 		}
 	}

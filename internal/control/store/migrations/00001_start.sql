@@ -92,6 +92,7 @@ CREATE TABLE sandboxes (
     expires_at     BIGINT NOT NULL
 );
 CREATE INDEX sandboxes_by_tenant ON sandboxes (tenant, id);
+CREATE INDEX sandboxes_by_run ON sandboxes (run, state);
 CREATE INDEX sandboxes_by_state ON sandboxes (state, expires_at);
 
 CREATE TABLE steps (

@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/sentry/vfs"
 
 	"github.com/writ-sandbox/writ/internal/host/substrate"
 )
@@ -33,6 +34,9 @@ type Substrate struct{}
 // Boot returns when the agent has been started.
 func (Substrate) Boot(spec substrate.Spec) (*substrate.Machine, error) {
 	const bundle = "/tmp/bundle"
+	if _, mended := any((*vfs.Dentry)(nil)).(interface{ IsMountPoint() bool }); !mended {
+		return nil, errors.New("writ-host was built without its changes to gVisor, which keep steps apart: build it with make")
+	}
 	config, err := containerSpec(spec)
 	if err != nil {
 		return nil, err

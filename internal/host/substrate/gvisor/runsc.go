@@ -23,7 +23,6 @@ func BecomeRunsc() {
 	if !strings.HasPrefix(filepath.Base(os.Args[0]), "runsc") && os.Args[0] != "/proc/self/exe" {
 		return
 	}
-	restPoller()
 	os.Args = amended(os.Args)
 	maincli.Main()
 }

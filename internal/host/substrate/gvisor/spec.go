@@ -18,10 +18,7 @@ func containerSpec(spec substrate.Spec) (*specs.Spec, error) {
 			Args: []string{layout.GuestBinary}, Cwd: "/", Capabilities: specutils.AllCapabilities(),
 			Env: []string{"GOMAXPROCS=2"},
 		},
-		Mounts: []specs.Mount{
-			{Destination: "/proc", Type: "proc"},
-			{Destination: layout.BinDir, Type: "bind", Source: spec.BinDir, Options: []string{"rbind", "ro"}},
-		},
+		Mounts: []specs.Mount{{Destination: "/proc", Type: "proc"}},
 		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{
 			{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
 			{Type: specs.NetworkNamespace, Path: "/proc/self/ns/net"},

@@ -1,0 +1,75 @@
+package main
+
+// Each of these has a test in test/e2e that fails without it, except the poller's, which make bench shows.
+var mends = []mend{
+	// Once a directory has been renamed out from under a bind mount, ".." would
+	// lead from it to the whole file system, with that mount's flags. Linux refuses this too.
+	{"vfs/resolving_path.go", "CheckRoot(ctx context.Context, d *Dentry) (bool, error) {", `
+	if !rp.mount.fs.impl.IsDescendant(VirtualDentry{rp.mount, rp.mount.root}, VirtualDentry{rp.mount, d}) {
+		return false, linuxerr.ENOENT
+	}`},
+
+	// A directory's descriptor that a step has passed to another process must die with the step's mounts.
+	{"vfs/resolving_path.go", "CheckMount(ctx context.Context, d *Dentry) error {", `
+	if rp.mount.umounted {
+		return linuxerr.ENOENT
+	}`},
+	{"vfs/mount.go", "CheckBeginWrite() error {", `
+	if mnt.umounted {
+		return linuxerr.EROFS
+	}`},
+	// A descriptor of the namespace itself would keep those mounts alive.
+	{"fsimpl/proc/task_files.go", "func (s *namespaceSymlink) Getlink(ctx context.Context, mnt *vfs.Mount) (vfs.VirtualDentry, string, error) {", `
+	if s.nsType == linux.CLONE_NEWNS && !auth.CredentialsFromContext(ctx).HasRootCapability(linux.CAP_SYS_ADMIN) {
+		return vfs.VirtualDentry{}, "", linuxerr.EACCES
+	}`},
+
+	// When the machine replaces a file, as editors do, the mount that forbids it must stay.
+	{"vfs/dentry.go", "", `
+// IsMountPoint also tells writ-host that it was built with these changes.
+func (d *Dentry) IsMountPoint() bool { return d.isMounted() }
+`},
+	{"fsimpl/gofer/revalidate.go", "invalidate(ctx context.Context, vfsObj *vfs.VirtualFilesystem, ds **[]*dentry) {", `
+	if d.vfsd.IsMountPoint() {
+		return
+	}`},
+
+	// A guest must not leave a set-user-ID program on the machine.
+	{"fsimpl/gofer/inode_impl.go", "setStatLocked(ctx context.Context, stat *linux.Statx) (uint32, error, error) {", `
+	if !d.isDir() {
+		stat.Mode &^= linux.S_ISUID | linux.S_ISGID
+	}`},
+	{"fsimpl/gofer/inode_impl.go", "gid auth.KGID, createDentry bool) (*dentry, handle, error) {", `
+	mode &^= linux.S_ISUID | linux.S_ISGID`},
+	{"fsimpl/gofer/inode_impl.go", "opts *vfs.MknodOptions) (*dentry, error) {", `
+	opts.Mode &^= linux.S_ISUID | linux.S_ISGID`},
+
+	// Terminals: a new size is signalled; Ctrl-C and its kin signal only under ISIG, and are then not input too.
+	{"fsimpl/devpts/line_discipline.go", "setWindowSize(t *kernel.Task, args arch.SyscallArguments) error {", `
+	defer l.terminal.replicaKTTY.SignalForegroundProcessGroup(kernel.SignalInfoPriv(linux.SIGWINCH))`},
+	{"fsimpl/devpts/line_discipline.go", "len(q.readBuf) < canonMaxBytes {", `
+		keys := &l.termios.ControlCharacters
+		signals := map[byte]linux.Signal{keys[linux.VINTR]: linux.SIGINT, keys[linux.VSUSP]: linux.SIGTSTP, keys[linux.VQUIT]: linux.SIGQUIT}
+		if signal, isKey := signals[buf[0]]; isKey {
+			if buf[0] == 0 || !l.termios.LEnabled(linux.ISIG) {
+				q.readBuf = append(q.readBuf, buf[0])
+			} else {
+				if l.termios.LEnabled(linux.ICANON) {
+					q.readBuf = q.readBuf[:0]
+				}
+				l.terminal.replicaKTTY.SignalForegroundProcessGroup(kernel.SignalInfoPriv(signal))
+			}
+			buf, ret = buf[1:], ret+1
+			continue
+		}`},
+
+	// The poller that tunes system calls wakes every 400 µs, which costs an idle sandbox 3% of a core.
+	// Without it system calls are ten times slower, so it only waits while there are none.
+	{"platform/systrap/metrics.go", "", "\nvar latencyRecorded = make(chan struct{}, 1)\n"},
+	{"platform/systrap/metrics.go", "recordLatency() {", `
+	select {
+	case latencyRecorded <- struct{}{}:
+	default:
+	}`},
+	{"platform/systrap/metrics.go", "time.Sleep(recordingPeriod)", "\n\t\t<-latencyRecorded"},
+}
