@@ -107,7 +107,7 @@ func (c *Client) RotateGrantKey(ctx context.Context) (SigningKey, error) {
 	return call[SigningKey](ctx, c, at(http.MethodPost, "/v1/signing-keys/rotate"))
 }
 
-// PublishedKeys returns the JWK set that ledgers are verified against. It needs no key.
+// PublishedKeys returns the JWK set that ledgers and minted tokens are verified against. It needs no key.
 func (c *Client) PublishedKeys(ctx context.Context) (json.RawMessage, error) {
 	return call[json.RawMessage](ctx, c, at(http.MethodGet, "/.well-known/jwks.json"))
 }

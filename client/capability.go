@@ -7,13 +7,54 @@ import (
 
 // Capability is one thing that a step may do. Which fields apply depends on its Type: http, tcp, fs or root.
 type Capability struct {
-	Type    string   `json:"type" enum:"http,tcp,fs,root"`
+	Type    string   `json:"type,omitempty" enum:"http,tcp,fs,root"`
 	Host    string   `json:"host,omitempty" doc:"A name, *.suffix or *"`
 	Methods []string `json:"methods,omitzero"`
 	Paths   []string `json:"paths,omitzero" doc:"* is one segment, ** any number"`
 	Ports   []Port   `json:"ports,omitzero"`
 	Mount   string   `json:"mount,omitempty"`
 	Mode    string   `json:"mode,omitempty" enum:"read,write"`
+
+	// Query, Form and JSON name every argument that a request may carry, by name or JSON pointer.
+	Query map[string]Matcher `json:"query,omitzero"`
+	Form  map[string]Matcher `json:"form,omitzero"`
+	JSON  map[string]Matcher `json:"json,omitzero"`
+
+	MaxRequests *int64 `json:"max_requests,omitempty"`
+	MaxBytesOut *int64 `json:"max_bytes_out,omitempty"`
+
+	// Preset stands in for Type. Host, Port and Repo are its parameters.
+	Preset string `json:"preset,omitempty"`
+	Port   int    `json:"port,omitempty"`
+	Repo   string `json:"repo,omitempty"`
+}
+
+// Matcher limits one argument: to anything, to the values In, or to the numbers from Min to Max.
+type Matcher struct {
+	Any bool              `json:"-"`
+	In  []json.RawMessage `json:"in,omitzero"`
+	Min json.Number       `json:"min,omitempty"`
+	Max json.Number       `json:"max,omitempty"`
+}
+
+type plainMatcher Matcher
+
+var anyJSON = []byte(`"any"`)
+
+// MarshalJSON implements json.Marshaler.
+func (m Matcher) MarshalJSON() ([]byte, error) {
+	if m.Any {
+		return anyJSON, nil
+	}
+	return json.Marshal(plainMatcher(m))
+}
+
+// UnmarshalJSON implements json.Unmarshaler.
+func (m *Matcher) UnmarshalJSON(data []byte) error {
+	if m.Any = slices.Equal(data, anyJSON); m.Any {
+		return nil
+	}
+	return json.Unmarshal(data, (*plainMatcher)(m))
 }
 
 // Port is a TCP port, or AnyPort.

@@ -124,6 +124,7 @@ type request struct {
 	method, path string
 	query        url.Values
 	body         any
+	runsCommand  bool
 }
 
 // at builds a path, in which each name stays one segment whatever it holds.
@@ -164,10 +165,15 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	if err != nil {
 		return nil, err
 	}
-	if response.StatusCode < http.StatusMultipleChoices {
+	isPending := response.StatusCode == http.StatusAccepted && r.runsCommand
+	if response.StatusCode < http.StatusMultipleChoices && !isPending {
 		return response.Body, nil
 	}
 	defer response.Body.Close()
+	if isPending {
+		pending := &PendingError{}
+		return nil, cmp.Or[error](json.NewDecoder(response.Body).Decode(&pending.Step), pending)
+	}
 	problem := &Error{}
 	if json.NewDecoder(response.Body).Decode(problem) != nil || problem.Code == "" {
 		return nil, fmt.Errorf("%s answered %s, which is not an answer of Writ's", c.url, response.Status)

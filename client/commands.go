@@ -94,14 +94,14 @@ type Signal struct {
 	Signal string `json:"signal" doc:"Such as TERM. KILL ends the whole process tree; others go to the process group"`
 }
 
-// Exec runs a command to its end, or starts it in the background.
+// Exec runs a command to its end, or starts it in the background. If its step waits for approval, the error is a *PendingError.
 func (c *Client) Exec(ctx context.Context, sandbox string, r ExecRequest) (ExecResult, error) {
-	return call[ExecResult](ctx, c, at(http.MethodPost, "/v1/sandboxes/%s/exec", sandbox).with(r))
+	return call[ExecResult](ctx, c, execAt("/v1/sandboxes/%s/exec", sandbox, r))
 }
 
 // ExecStream runs a command. Its events are Started, any Output, and Exit. Closing the stream early kills the command.
 func (c *Client) ExecStream(ctx context.Context, sandbox string, r ExecRequest) (*Stream[CommandEvent], error) {
-	return openStream[CommandEvent](ctx, c, at(http.MethodPost, "/v1/sandboxes/%s/exec/stream", sandbox).with(r))
+	return openStream[CommandEvent](ctx, c, execAt("/v1/sandboxes/%s/exec/stream", sandbox, r))
 }
 
 // Attach follows a command from an offset of its output. Closing the stream leaves the command running.
@@ -131,4 +131,10 @@ func (c *Client) Resize(ctx context.Context, sandbox, command string, size Termi
 
 func commandAt(method, sandbox, command, action string) request {
 	return at(method, "/v1/sandboxes/%s/commands/%s/%s", sandbox, command, action)
+}
+
+func execAt(format, sandbox string, r ExecRequest) request {
+	call := at(http.MethodPost, format, sandbox).with(r)
+	call.runsCommand = true
+	return call
 }

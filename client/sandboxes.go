@@ -28,7 +28,7 @@ type Limits struct {
 type Sandbox struct {
 	ID        string    `json:"id"`
 	Run       string    `json:"run"`
-	State     string    `json:"state" doc:"starting, running, stopping, deleted, expired or lost"`
+	State     string    `json:"state" doc:"starting, running, stopping, deleted, expired, revoked or lost"`
 	Reason    string    `json:"reason,omitempty" doc:"Why it was lost"`
 	Template  string    `json:"template"`
 	Execution Execution `json:"execution"`

@@ -13,6 +13,7 @@ type StepRequest struct {
 	Capabilities []Capability `json:"capabilities"`
 	TTLSeconds   int          `json:"ttl_seconds,omitempty"`
 	Adopt        int          `json:"adopt,omitempty" doc:"The PID of a standing process that gets the step's network capabilities"`
+	Escalate     *Escalate    `json:"escalate,omitempty"`
 }
 
 // MarshalJSON writes no capabilities as an empty list.
@@ -30,10 +31,12 @@ type Step struct {
 	Name         string       `json:"step"`
 	Sandbox      string       `json:"sandbox"`
 	Run          string       `json:"run"`
-	State        string       `json:"state" doc:"open, closed or expired"`
+	State        string       `json:"state" doc:"pending, denied, open, closed, expired or revoked"`
 	Capabilities []Capability `json:"capabilities"`
 	CreatedAt    time.Time    `json:"created_at"`
-	ExpiresAt    time.Time    `json:"expires_at"`
+	ExpiresAt    time.Time    `json:"expires_at" doc:"While it is pending, when it stops waiting"`
+	// Escalation is set if the step went beyond its run's scope or budget.
+	Escalation *Escalation `json:"escalation,omitempty"`
 }
 
 // Renewal asks for a new deadline, counted from now.
@@ -41,7 +44,7 @@ type Renewal struct {
 	TTLSeconds int `json:"ttl_seconds,omitempty" doc:"The step's own by default" minimum:"0"`
 }
 
-// OpenStep asks for a step. It is granted whole or refused.
+// OpenStep asks for a step. It is granted whole, refused or, if it escalates to a person, pending.
 func (c *Client) OpenStep(ctx context.Context, sandbox string, r StepRequest) (Step, error) {
 	return call[Step](ctx, c, at(http.MethodPost, "/v1/sandboxes/%s/steps", sandbox).with(r))
 }

@@ -51,10 +51,20 @@ type Terms struct {
 	// Placeholders name the dummy variables that stand in for credentials.
 	Placeholders []string `json:"placeholders,omitempty"`
 	Adopt        int      `json:"adopt,omitempty"`
+	// Borrower is set for a loan, which has no processes of its own.
+	Borrower *Borrower `json:"borrower,omitempty"`
+	// StepsFromInside is set in standing's terms if its processes may ask for steps.
+	StepsFromInside bool `json:"steps_from_inside,omitempty"`
 	// Revision rises with each renewal, so that a replay extends nothing.
 	Revision int64         `json:"revision"`
 	Deadline time.Time     `json:"deadline"`
 	TTL      time.Duration `json:"ttl"`
+}
+
+// Borrower is the command that a loan is for. Step is empty if that is one of standing's.
+type Borrower struct {
+	Step    string `json:"step,omitempty"`
+	Command string `json:"command"`
 }
 
 // Upstream says how the gateway reaches one name.

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/writ-sandbox/writ/internal/authority/budget"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 )
@@ -18,20 +19,36 @@ type Kind string
 
 // The kinds of entry.
 const (
-	RunStarted       Kind = "run.started"
-	ExecutionStarted Kind = "execution.started"
-	ExecutionEnded   Kind = "execution.ended"
-	StepGranted      Kind = "step.granted"
-	StepRefused      Kind = "step.refused"
-	StepRenewed      Kind = "step.renewed"
-	StepClosed       Kind = "step.closed"
-	StepExpired      Kind = "step.expired"
-	Use              Kind = "use"
-	Denial           Kind = "denial"
-	Throttled        Kind = "throttled" // Count actions were refused for coming too fast to record
-	Gap              Kind = "gap"       // an execution's journal may have lost its end
-	Head             Kind = "head"
+	RunStarted          Kind = "run.started"
+	ExecutionStarted    Kind = "execution.started"
+	ExecutionEnded      Kind = "execution.ended"
+	StepGranted         Kind = "step.granted"
+	StepRefused         Kind = "step.refused"
+	StepRenewed         Kind = "step.renewed"
+	StepClosed          Kind = "step.closed"
+	StepExpired         Kind = "step.expired"
+	StepRevoked         Kind = "step.revoked"
+	StepNarrowed        Kind = "step.narrowed"    // Capabilities is what it keeps under the run's new labels
+	StandingChanged     Kind = "standing.changed" // likewise
+	EscalationRequested Kind = "escalation.requested"
+	EscalationDecided   Kind = "escalation.decided"
+	RunLabelled         Kind = "run.labelled"
+	RunRevoked          Kind = "run.revoked"
+	Use                 Kind = "use"
+	Denial              Kind = "denial"
+	Throttled           Kind = "throttled" // Count actions were refused for coming too fast to record
+	Gap                 Kind = "gap"       // an execution's journal may have lost its end
+	Head                Kind = "head"
 )
+
+// The decisions on an escalation.
+const (
+	Approved = "approved"
+	Denied   = "denied"
+)
+
+// ByPolicy stands for a key's name where a rule has decided. No key can have this name.
+const ByPolicy = "policy"
 
 // Entry is one line. Which fields are set depends on its kind.
 type Entry struct {
@@ -47,6 +64,8 @@ type Entry struct {
 	PolicyHash string                   `json:"policy_hash,omitempty"`
 	Policy     json.RawMessage          `json:"policy,omitempty"`
 	Scope      *[]capability.Capability `json:"scope,omitempty"`
+	Budget     json.RawMessage          `json:"budget,omitempty"` // the run's own
+	Labels     []string                 `json:"labels,omitempty"` // all that the run has
 	Metadata   map[string]string        `json:"metadata,omitempty"`
 
 	By        string          `json:"by,omitempty"`
@@ -59,6 +78,13 @@ type Entry struct {
 	Adopt        int                     `json:"adopt,omitempty"`
 	TTLSeconds   float64                 `json:"ttl_seconds,omitempty"`
 	ExpiresAt    time.Time               `json:"expires_at,omitzero"`
+	// Request is the capability request, in the entry that first answers it.
+	Request json.RawMessage `json:"request,omitempty"`
+
+	Rule     string                  `json:"rule,omitempty"`
+	Decision string                  `json:"decision,omitempty"`
+	Beyond   []capability.Capability `json:"beyond,omitempty"`
+	Raise    budget.Amounts          `json:"raise,omitzero"`
 
 	Action
 	Count int64 `json:"count,omitempty"`
@@ -68,16 +94,19 @@ type Entry struct {
 
 // Action describes a use or a denial. Code and Reason also explain refusals and endings.
 type Action struct {
-	Command    string                 `json:"command,omitempty"`
-	Protocol   string                 `json:"protocol,omitempty"`
-	Method     string                 `json:"method,omitempty"`
-	Host       string                 `json:"host,omitempty"`
-	Port       int                    `json:"port,omitempty"`
-	Path       string                 `json:"path,omitempty"`
-	Credential bool                   `json:"credential,omitempty"`
-	Code       string                 `json:"code,omitempty"`
-	Reason     string                 `json:"reason,omitempty"`
-	Needs      *capability.Capability `json:"needs,omitempty"`
+	Command    string                    `json:"command,omitempty"`
+	Protocol   string                    `json:"protocol,omitempty"`
+	Method     string                    `json:"method,omitempty"`
+	Host       string                    `json:"host,omitempty"`
+	Port       int                       `json:"port,omitempty"`
+	Path       string                    `json:"path,omitempty"`
+	Query      bool                      `json:"query,omitempty"`
+	BytesOut   int64                     `json:"bytes_out,omitempty"`
+	Sums       map[string]budget.Decimal `json:"sums,omitempty"`
+	Credential bool                      `json:"credential,omitempty"`
+	Code       string                    `json:"code,omitempty"`
+	Reason     string                    `json:"reason,omitempty"`
+	Needs      *capability.Capability    `json:"needs,omitempty"`
 }
 
 // Observation is a line of a host's journal. Its few fields are all that a host can put in the ledger.

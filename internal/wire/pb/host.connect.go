@@ -41,6 +41,10 @@ const (
 	// HostServiceAwaitJournalProcedure is the fully-qualified name of the HostService's AwaitJournal
 	// RPC.
 	HostServiceAwaitJournalProcedure = "/writ.v1.HostService/AwaitJournal"
+	// HostServiceAsksProcedure is the fully-qualified name of the HostService's Asks RPC.
+	HostServiceAsksProcedure = "/writ.v1.HostService/Asks"
+	// HostServiceReplyProcedure is the fully-qualified name of the HostService's Reply RPC.
+	HostServiceReplyProcedure = "/writ.v1.HostService/Reply"
 	// StepServiceOpenProcedure is the fully-qualified name of the StepService's Open RPC.
 	StepServiceOpenProcedure = "/writ.v1.StepService/Open"
 	// StepServiceCloseProcedure is the fully-qualified name of the StepService's Close RPC.
@@ -54,6 +58,9 @@ type HostServiceClient interface {
 	SetKeys(context.Context, *KeySet) (*SetKeysResponse, error)
 	// AwaitJournal acknowledges the journal up to an offset, and returns when it is longer.
 	AwaitJournal(context.Context, *AwaitJournalRequest) (*AwaitJournalResponse, error)
+	// Asks carries the host's questions for the control plane, which it cannot reach itself.
+	Asks(context.Context, *AsksRequest) (*connect.ServerStreamForClient[Ask], error)
+	Reply(context.Context, *Answer) (*ReplyResponse, error)
 }
 
 // NewHostServiceClient constructs a client for the writ.v1.HostService service. By default, it uses
@@ -85,6 +92,18 @@ func NewHostServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(hostServiceMethods.ByName("AwaitJournal")),
 			connect.WithClientOptions(opts...),
 		),
+		asks: connect.NewClient[AsksRequest, Ask](
+			httpClient,
+			baseURL+HostServiceAsksProcedure,
+			connect.WithSchema(hostServiceMethods.ByName("Asks")),
+			connect.WithClientOptions(opts...),
+		),
+		reply: connect.NewClient[Answer, ReplyResponse](
+			httpClient,
+			baseURL+HostServiceReplyProcedure,
+			connect.WithSchema(hostServiceMethods.ByName("Reply")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -93,6 +112,8 @@ type hostServiceClient struct {
 	activate     *connect.Client[ActivateRequest, ActivateResponse]
 	setKeys      *connect.Client[KeySet, SetKeysResponse]
 	awaitJournal *connect.Client[AwaitJournalRequest, AwaitJournalResponse]
+	asks         *connect.Client[AsksRequest, Ask]
+	reply        *connect.Client[Answer, ReplyResponse]
 }
 
 // Activate calls writ.v1.HostService.Activate.
@@ -122,6 +143,20 @@ func (c *hostServiceClient) AwaitJournal(ctx context.Context, req *AwaitJournalR
 	return nil, err
 }
 
+// Asks calls writ.v1.HostService.Asks.
+func (c *hostServiceClient) Asks(ctx context.Context, req *AsksRequest) (*connect.ServerStreamForClient[Ask], error) {
+	return c.asks.CallServerStream(ctx, connect.NewRequest(req))
+}
+
+// Reply calls writ.v1.HostService.Reply.
+func (c *hostServiceClient) Reply(ctx context.Context, req *Answer) (*ReplyResponse, error) {
+	response, err := c.reply.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // HostServiceHandler is an implementation of the writ.v1.HostService service.
 type HostServiceHandler interface {
 	// Activate gives the host its identity, once.
@@ -129,6 +164,9 @@ type HostServiceHandler interface {
 	SetKeys(context.Context, *KeySet) (*SetKeysResponse, error)
 	// AwaitJournal acknowledges the journal up to an offset, and returns when it is longer.
 	AwaitJournal(context.Context, *AwaitJournalRequest) (*AwaitJournalResponse, error)
+	// Asks carries the host's questions for the control plane, which it cannot reach itself.
+	Asks(context.Context, *AsksRequest, *connect.ServerStream[Ask]) error
+	Reply(context.Context, *Answer) (*ReplyResponse, error)
 }
 
 // NewHostServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -156,6 +194,18 @@ func NewHostServiceHandler(svc HostServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(hostServiceMethods.ByName("AwaitJournal")),
 		connect.WithHandlerOptions(opts...),
 	)
+	hostServiceAsksHandler := connect.NewServerStreamHandlerSimple(
+		HostServiceAsksProcedure,
+		svc.Asks,
+		connect.WithSchema(hostServiceMethods.ByName("Asks")),
+		connect.WithHandlerOptions(opts...),
+	)
+	hostServiceReplyHandler := connect.NewUnaryHandlerSimple(
+		HostServiceReplyProcedure,
+		svc.Reply,
+		connect.WithSchema(hostServiceMethods.ByName("Reply")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/writ.v1.HostService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case HostServiceActivateProcedure:
@@ -164,6 +214,10 @@ func NewHostServiceHandler(svc HostServiceHandler, opts ...connect.HandlerOption
 			hostServiceSetKeysHandler.ServeHTTP(w, r)
 		case HostServiceAwaitJournalProcedure:
 			hostServiceAwaitJournalHandler.ServeHTTP(w, r)
+		case HostServiceAsksProcedure:
+			hostServiceAsksHandler.ServeHTTP(w, r)
+		case HostServiceReplyProcedure:
+			hostServiceReplyHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -185,9 +239,17 @@ func (UnimplementedHostServiceHandler) AwaitJournal(context.Context, *AwaitJourn
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.HostService.AwaitJournal is not implemented"))
 }
 
+func (UnimplementedHostServiceHandler) Asks(context.Context, *AsksRequest, *connect.ServerStream[Ask]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.HostService.Asks is not implemented"))
+}
+
+func (UnimplementedHostServiceHandler) Reply(context.Context, *Answer) (*ReplyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.HostService.Reply is not implemented"))
+}
+
 // StepServiceClient is a client for the writ.v1.StepService service.
 type StepServiceClient interface {
-	// Open opens a step, or renews it.
+	// Open opens a step, or replaces its terms or standing's. It returns when what they no longer allow is cut.
 	Open(context.Context, *Holding) (*OpenResponse, error)
 	// Close returns when the step's connections and processes are gone. It may be repeated.
 	Close(context.Context, *CloseRequest) (*CloseResponse, error)
@@ -245,7 +307,7 @@ func (c *stepServiceClient) Close(ctx context.Context, req *CloseRequest) (*Clos
 
 // StepServiceHandler is an implementation of the writ.v1.StepService service.
 type StepServiceHandler interface {
-	// Open opens a step, or renews it.
+	// Open opens a step, or replaces its terms or standing's. It returns when what they no longer allow is cut.
 	Open(context.Context, *Holding) (*OpenResponse, error)
 	// Close returns when the step's connections and processes are gone. It may be repeated.
 	Close(context.Context, *CloseRequest) (*CloseResponse, error)

@@ -239,6 +239,360 @@ func (x *Limits) GetDiskBytes() int64 {
 	return 0
 }
 
+type AsksRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AsksRequest) Reset() {
+	*x = AsksRequest{}
+	mi := &file_writ_v1_host_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AsksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AsksRequest) ProtoMessage() {}
+
+func (x *AsksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AsksRequest.ProtoReflect.Descriptor instead.
+func (*AsksRequest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{3}
+}
+
+type Ask struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Whom it is about. Empty for standing.
+	Step string `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
+	// Types that are valid to be assigned to Question:
+	//
+	//	*Ask_Spend
+	//	*Ask_Held
+	//	*Ask_Open
+	//	*Ask_Renew
+	//	*Ask_Close
+	Question      isAsk_Question `protobuf_oneof:"question"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Ask) Reset() {
+	*x = Ask{}
+	mi := &file_writ_v1_host_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Ask) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Ask) ProtoMessage() {}
+
+func (x *Ask) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Ask.ProtoReflect.Descriptor instead.
+func (*Ask) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *Ask) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Ask) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *Ask) GetQuestion() isAsk_Question {
+	if x != nil {
+		return x.Question
+	}
+	return nil
+}
+
+func (x *Ask) GetSpend() []byte {
+	if x != nil {
+		if x, ok := x.Question.(*Ask_Spend); ok {
+			return x.Spend
+		}
+	}
+	return nil
+}
+
+func (x *Ask) GetHeld() *Held {
+	if x != nil {
+		if x, ok := x.Question.(*Ask_Held); ok {
+			return x.Held
+		}
+	}
+	return nil
+}
+
+func (x *Ask) GetOpen() []byte {
+	if x != nil {
+		if x, ok := x.Question.(*Ask_Open); ok {
+			return x.Open
+		}
+	}
+	return nil
+}
+
+func (x *Ask) GetRenew() bool {
+	if x != nil {
+		if x, ok := x.Question.(*Ask_Renew); ok {
+			return x.Renew
+		}
+	}
+	return false
+}
+
+func (x *Ask) GetClose() bool {
+	if x != nil {
+		if x, ok := x.Question.(*Ask_Close); ok {
+			return x.Close
+		}
+	}
+	return false
+}
+
+type isAsk_Question interface {
+	isAsk_Question()
+}
+
+type Ask_Spend struct {
+	// Takes these amounts, in JSON, from the run's budget.
+	Spend []byte `protobuf:"bytes,3,opt,name=spend,proto3,oneof"`
+}
+
+type Ask_Held struct {
+	// Files an escalation for a request that the gateway holds, and waits for the decision.
+	Held *Held `protobuf:"bytes,4,opt,name=held,proto3,oneof"`
+}
+
+type Ask_Open struct {
+	// From inside: opens a step for this capability request, waiting for any decision.
+	Open []byte `protobuf:"bytes,5,opt,name=open,proto3,oneof"`
+}
+
+type Ask_Renew struct {
+	// From inside: gives a step that was opened so a new deadline, or closes it.
+	Renew bool `protobuf:"varint,6,opt,name=renew,proto3,oneof"`
+}
+
+type Ask_Close struct {
+	Close bool `protobuf:"varint,7,opt,name=close,proto3,oneof"`
+}
+
+func (*Ask_Spend) isAsk_Question() {}
+
+func (*Ask_Held) isAsk_Question() {}
+
+func (*Ask_Open) isAsk_Question() {}
+
+func (*Ask_Renew) isAsk_Question() {}
+
+func (*Ask_Close) isAsk_Question() {}
+
+type Held struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Command string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	// A capability, in JSON.
+	Needs         []byte `protobuf:"bytes,2,opt,name=needs,proto3" json:"needs,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Held) Reset() {
+	*x = Held{}
+	mi := &file_writ_v1_host_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Held) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Held) ProtoMessage() {}
+
+func (x *Held) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Held.ProtoReflect.Descriptor instead.
+func (*Held) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Held) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *Held) GetNeeds() []byte {
+	if x != nil {
+		return x.Needs
+	}
+	return nil
+}
+
+type Answer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Empty for yes. Otherwise one of the API's error codes.
+	Code   string `protobuf:"bytes,2,opt,name=code,proto3" json:"code,omitempty"`
+	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
+	// The step that was opened or renewed, which the host has been given by now.
+	Step          string `protobuf:"bytes,4,opt,name=step,proto3" json:"step,omitempty"`
+	TtlMs         int64  `protobuf:"varint,5,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Answer) Reset() {
+	*x = Answer{}
+	mi := &file_writ_v1_host_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Answer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Answer) ProtoMessage() {}
+
+func (x *Answer) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Answer.ProtoReflect.Descriptor instead.
+func (*Answer) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{6}
+}
+
+func (x *Answer) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *Answer) GetCode() string {
+	if x != nil {
+		return x.Code
+	}
+	return ""
+}
+
+func (x *Answer) GetDetail() string {
+	if x != nil {
+		return x.Detail
+	}
+	return ""
+}
+
+func (x *Answer) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *Answer) GetTtlMs() int64 {
+	if x != nil {
+		return x.TtlMs
+	}
+	return 0
+}
+
+type ReplyResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ReplyResponse) Reset() {
+	*x = ReplyResponse{}
+	mi := &file_writ_v1_host_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ReplyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ReplyResponse) ProtoMessage() {}
+
+func (x *ReplyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ReplyResponse.ProtoReflect.Descriptor instead.
+func (*ReplyResponse) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{7}
+}
+
 type KeySet struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Version       int64                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
@@ -249,7 +603,7 @@ type KeySet struct {
 
 func (x *KeySet) Reset() {
 	*x = KeySet{}
-	mi := &file_writ_v1_host_proto_msgTypes[3]
+	mi := &file_writ_v1_host_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -261,7 +615,7 @@ func (x *KeySet) String() string {
 func (*KeySet) ProtoMessage() {}
 
 func (x *KeySet) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[3]
+	mi := &file_writ_v1_host_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -274,7 +628,7 @@ func (x *KeySet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeySet.ProtoReflect.Descriptor instead.
 func (*KeySet) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{3}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *KeySet) GetVersion() int64 {
@@ -303,7 +657,7 @@ type Holding struct {
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_writ_v1_host_proto_msgTypes[4]
+	mi := &file_writ_v1_host_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -315,7 +669,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[4]
+	mi := &file_writ_v1_host_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -328,7 +682,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{4}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Holding) GetGrant() string {
@@ -355,7 +709,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_writ_v1_host_proto_msgTypes[5]
+	mi := &file_writ_v1_host_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -367,7 +721,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[5]
+	mi := &file_writ_v1_host_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -380,7 +734,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{5}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Credential) GetHeader() string {
@@ -409,7 +763,7 @@ type Activation struct {
 
 func (x *Activation) Reset() {
 	*x = Activation{}
-	mi := &file_writ_v1_host_proto_msgTypes[6]
+	mi := &file_writ_v1_host_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +775,7 @@ func (x *Activation) String() string {
 func (*Activation) ProtoMessage() {}
 
 func (x *Activation) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[6]
+	mi := &file_writ_v1_host_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +788,7 @@ func (x *Activation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activation.ProtoReflect.Descriptor instead.
 func (*Activation) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{6}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Activation) GetStanding() *Holding {
@@ -468,7 +822,7 @@ type ActivateRequest struct {
 
 func (x *ActivateRequest) Reset() {
 	*x = ActivateRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[7]
+	mi := &file_writ_v1_host_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -480,7 +834,7 @@ func (x *ActivateRequest) String() string {
 func (*ActivateRequest) ProtoMessage() {}
 
 func (x *ActivateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[7]
+	mi := &file_writ_v1_host_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -493,7 +847,7 @@ func (x *ActivateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivateRequest.ProtoReflect.Descriptor instead.
 func (*ActivateRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{7}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ActivateRequest) GetKeys() *KeySet {
@@ -520,7 +874,7 @@ type ActivateResponse struct {
 
 func (x *ActivateResponse) Reset() {
 	*x = ActivateResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[8]
+	mi := &file_writ_v1_host_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -532,7 +886,7 @@ func (x *ActivateResponse) String() string {
 func (*ActivateResponse) ProtoMessage() {}
 
 func (x *ActivateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[8]
+	mi := &file_writ_v1_host_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -545,7 +899,7 @@ func (x *ActivateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivateResponse.ProtoReflect.Descriptor instead.
 func (*ActivateResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{8}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ActivateResponse) GetGuestIdentity() string {
@@ -563,7 +917,7 @@ type SetKeysResponse struct {
 
 func (x *SetKeysResponse) Reset() {
 	*x = SetKeysResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[9]
+	mi := &file_writ_v1_host_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -575,7 +929,7 @@ func (x *SetKeysResponse) String() string {
 func (*SetKeysResponse) ProtoMessage() {}
 
 func (x *SetKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[9]
+	mi := &file_writ_v1_host_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -588,7 +942,7 @@ func (x *SetKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetKeysResponse.ProtoReflect.Descriptor instead.
 func (*SetKeysResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{9}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{14}
 }
 
 type AwaitJournalRequest struct {
@@ -600,7 +954,7 @@ type AwaitJournalRequest struct {
 
 func (x *AwaitJournalRequest) Reset() {
 	*x = AwaitJournalRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[10]
+	mi := &file_writ_v1_host_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -612,7 +966,7 @@ func (x *AwaitJournalRequest) String() string {
 func (*AwaitJournalRequest) ProtoMessage() {}
 
 func (x *AwaitJournalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[10]
+	mi := &file_writ_v1_host_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -625,7 +979,7 @@ func (x *AwaitJournalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitJournalRequest.ProtoReflect.Descriptor instead.
 func (*AwaitJournalRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{10}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *AwaitJournalRequest) GetOffset() int64 {
@@ -643,7 +997,7 @@ type AwaitJournalResponse struct {
 
 func (x *AwaitJournalResponse) Reset() {
 	*x = AwaitJournalResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[11]
+	mi := &file_writ_v1_host_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +1009,7 @@ func (x *AwaitJournalResponse) String() string {
 func (*AwaitJournalResponse) ProtoMessage() {}
 
 func (x *AwaitJournalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[11]
+	mi := &file_writ_v1_host_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +1022,7 @@ func (x *AwaitJournalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitJournalResponse.ProtoReflect.Descriptor instead.
 func (*AwaitJournalResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{11}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{16}
 }
 
 type OpenResponse struct {
@@ -679,7 +1033,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[12]
+	mi := &file_writ_v1_host_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -691,7 +1045,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[12]
+	mi := &file_writ_v1_host_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -704,7 +1058,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{12}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{17}
 }
 
 type CloseRequest struct {
@@ -715,7 +1069,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[13]
+	mi := &file_writ_v1_host_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +1081,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[13]
+	mi := &file_writ_v1_host_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +1094,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{13}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{18}
 }
 
 type CloseResponse struct {
@@ -751,7 +1105,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[14]
+	mi := &file_writ_v1_host_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -763,7 +1117,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[14]
+	mi := &file_writ_v1_host_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -776,7 +1130,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{14}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{19}
 }
 
 var File_writ_v1_host_proto protoreflect.FileDescriptor
@@ -800,7 +1154,28 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1c\n" +
 	"\tprocesses\x18\x03 \x01(\x03R\tprocesses\x12\x1d\n" +
 	"\n" +
-	"disk_bytes\x18\x04 \x01(\x03R\tdiskBytes\"6\n" +
+	"disk_bytes\x18\x04 \x01(\x03R\tdiskBytes\"\r\n" +
+	"\vAsksRequest\"\xb8\x01\n" +
+	"\x03Ask\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04step\x18\x02 \x01(\tR\x04step\x12\x16\n" +
+	"\x05spend\x18\x03 \x01(\fH\x00R\x05spend\x12#\n" +
+	"\x04held\x18\x04 \x01(\v2\r.writ.v1.HeldH\x00R\x04held\x12\x14\n" +
+	"\x04open\x18\x05 \x01(\fH\x00R\x04open\x12\x16\n" +
+	"\x05renew\x18\x06 \x01(\bH\x00R\x05renew\x12\x16\n" +
+	"\x05close\x18\a \x01(\bH\x00R\x05closeB\n" +
+	"\n" +
+	"\bquestion\"6\n" +
+	"\x04Held\x12\x18\n" +
+	"\acommand\x18\x01 \x01(\tR\acommand\x12\x14\n" +
+	"\x05needs\x18\x02 \x01(\fR\x05needs\"o\n" +
+	"\x06Answer\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04code\x18\x02 \x01(\tR\x04code\x12\x16\n" +
+	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x12\n" +
+	"\x04step\x18\x04 \x01(\tR\x04step\x12\x15\n" +
+	"\x06ttl_ms\x18\x05 \x01(\x03R\x05ttlMs\"\x0f\n" +
+	"\rReplyResponse\"6\n" +
 	"\x06KeySet\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x12\n" +
 	"\x04jwks\x18\x02 \x01(\fR\x04jwks\"\xb9\x01\n" +
@@ -833,11 +1208,13 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\x14AwaitJournalResponse\"\x0e\n" +
 	"\fOpenResponse\"\x0e\n" +
 	"\fCloseRequest\"\x0f\n" +
-	"\rCloseResponse2\xd1\x01\n" +
+	"\rCloseResponse2\xb1\x02\n" +
 	"\vHostService\x12?\n" +
 	"\bActivate\x12\x18.writ.v1.ActivateRequest\x1a\x19.writ.v1.ActivateResponse\x124\n" +
 	"\aSetKeys\x12\x0f.writ.v1.KeySet\x1a\x18.writ.v1.SetKeysResponse\x12K\n" +
-	"\fAwaitJournal\x12\x1c.writ.v1.AwaitJournalRequest\x1a\x1d.writ.v1.AwaitJournalResponse2v\n" +
+	"\fAwaitJournal\x12\x1c.writ.v1.AwaitJournalRequest\x1a\x1d.writ.v1.AwaitJournalResponse\x12,\n" +
+	"\x04Asks\x12\x14.writ.v1.AsksRequest\x1a\f.writ.v1.Ask0\x01\x120\n" +
+	"\x05Reply\x12\x0f.writ.v1.Answer\x1a\x16.writ.v1.ReplyResponse2v\n" +
 	"\vStepService\x12/\n" +
 	"\x04Open\x12\x10.writ.v1.Holding\x1a\x15.writ.v1.OpenResponse\x126\n" +
 	"\x05Close\x12\x15.writ.v1.CloseRequest\x1a\x16.writ.v1.CloseResponseB/Z-github.com/writ-sandbox/writ/internal/wire/pbb\x06proto3"
@@ -854,49 +1231,59 @@ func file_writ_v1_host_proto_rawDescGZIP() []byte {
 	return file_writ_v1_host_proto_rawDescData
 }
 
-var file_writ_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_writ_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
 var file_writ_v1_host_proto_goTypes = []any{
 	(*Boot)(nil),                 // 0: writ.v1.Boot
 	(*Booted)(nil),               // 1: writ.v1.Booted
 	(*Limits)(nil),               // 2: writ.v1.Limits
-	(*KeySet)(nil),               // 3: writ.v1.KeySet
-	(*Holding)(nil),              // 4: writ.v1.Holding
-	(*Credential)(nil),           // 5: writ.v1.Credential
-	(*Activation)(nil),           // 6: writ.v1.Activation
-	(*ActivateRequest)(nil),      // 7: writ.v1.ActivateRequest
-	(*ActivateResponse)(nil),     // 8: writ.v1.ActivateResponse
-	(*SetKeysResponse)(nil),      // 9: writ.v1.SetKeysResponse
-	(*AwaitJournalRequest)(nil),  // 10: writ.v1.AwaitJournalRequest
-	(*AwaitJournalResponse)(nil), // 11: writ.v1.AwaitJournalResponse
-	(*OpenResponse)(nil),         // 12: writ.v1.OpenResponse
-	(*CloseRequest)(nil),         // 13: writ.v1.CloseRequest
-	(*CloseResponse)(nil),        // 14: writ.v1.CloseResponse
-	nil,                          // 15: writ.v1.Holding.CredentialsEntry
-	(*Mount)(nil),                // 16: writ.v1.Mount
+	(*AsksRequest)(nil),          // 3: writ.v1.AsksRequest
+	(*Ask)(nil),                  // 4: writ.v1.Ask
+	(*Held)(nil),                 // 5: writ.v1.Held
+	(*Answer)(nil),               // 6: writ.v1.Answer
+	(*ReplyResponse)(nil),        // 7: writ.v1.ReplyResponse
+	(*KeySet)(nil),               // 8: writ.v1.KeySet
+	(*Holding)(nil),              // 9: writ.v1.Holding
+	(*Credential)(nil),           // 10: writ.v1.Credential
+	(*Activation)(nil),           // 11: writ.v1.Activation
+	(*ActivateRequest)(nil),      // 12: writ.v1.ActivateRequest
+	(*ActivateResponse)(nil),     // 13: writ.v1.ActivateResponse
+	(*SetKeysResponse)(nil),      // 14: writ.v1.SetKeysResponse
+	(*AwaitJournalRequest)(nil),  // 15: writ.v1.AwaitJournalRequest
+	(*AwaitJournalResponse)(nil), // 16: writ.v1.AwaitJournalResponse
+	(*OpenResponse)(nil),         // 17: writ.v1.OpenResponse
+	(*CloseRequest)(nil),         // 18: writ.v1.CloseRequest
+	(*CloseResponse)(nil),        // 19: writ.v1.CloseResponse
+	nil,                          // 20: writ.v1.Holding.CredentialsEntry
+	(*Mount)(nil),                // 21: writ.v1.Mount
 }
 var file_writ_v1_host_proto_depIdxs = []int32{
 	2,  // 0: writ.v1.Boot.limits:type_name -> writ.v1.Limits
-	16, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
-	15, // 2: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
-	4,  // 3: writ.v1.Activation.standing:type_name -> writ.v1.Holding
-	3,  // 4: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
-	6,  // 5: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
-	5,  // 6: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
-	7,  // 7: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
-	3,  // 8: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
-	10, // 9: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
-	4,  // 10: writ.v1.StepService.Open:input_type -> writ.v1.Holding
-	13, // 11: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
-	8,  // 12: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
-	9,  // 13: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
-	11, // 14: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
-	12, // 15: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
-	14, // 16: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
-	12, // [12:17] is the sub-list for method output_type
-	7,  // [7:12] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	21, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
+	5,  // 2: writ.v1.Ask.held:type_name -> writ.v1.Held
+	20, // 3: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
+	9,  // 4: writ.v1.Activation.standing:type_name -> writ.v1.Holding
+	8,  // 5: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
+	11, // 6: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
+	10, // 7: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
+	12, // 8: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
+	8,  // 9: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
+	15, // 10: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
+	3,  // 11: writ.v1.HostService.Asks:input_type -> writ.v1.AsksRequest
+	6,  // 12: writ.v1.HostService.Reply:input_type -> writ.v1.Answer
+	9,  // 13: writ.v1.StepService.Open:input_type -> writ.v1.Holding
+	18, // 14: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
+	13, // 15: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
+	14, // 16: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
+	16, // 17: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
+	4,  // 18: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
+	7,  // 19: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
+	17, // 20: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
+	19, // 21: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
+	15, // [15:22] is the sub-list for method output_type
+	8,  // [8:15] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_writ_v1_host_proto_init() }
@@ -905,13 +1292,20 @@ func file_writ_v1_host_proto_init() {
 		return
 	}
 	file_writ_v1_guest_proto_init()
+	file_writ_v1_host_proto_msgTypes[4].OneofWrappers = []any{
+		(*Ask_Spend)(nil),
+		(*Ask_Held)(nil),
+		(*Ask_Open)(nil),
+		(*Ask_Renew)(nil),
+		(*Ask_Close)(nil),
+	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_host_proto_rawDesc), len(file_writ_v1_host_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   21,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -46,6 +46,8 @@ const (
 	ControlServiceSyncProcedure = "/writ.v1.ControlService/Sync"
 	// ControlServiceReportProcedure is the fully-qualified name of the ControlService's Report RPC.
 	ControlServiceReportProcedure = "/writ.v1.ControlService/Report"
+	// ControlServiceConsultProcedure is the fully-qualified name of the ControlService's Consult RPC.
+	ControlServiceConsultProcedure = "/writ.v1.ControlService/Consult"
 )
 
 // WorkerServiceClient is a client for the writ.v1.WorkerService service.
@@ -193,6 +195,8 @@ type ControlServiceClient interface {
 	Sync(context.Context, *SyncRequest) (*SyncResponse, error)
 	// Report puts a part of an execution's journal in the ledger. It may be repeated.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
+	// Consult passes on a host's question.
+	Consult(context.Context, *ConsultRequest) (*Answer, error)
 }
 
 // NewControlServiceClient constructs a client for the writ.v1.ControlService service. By default,
@@ -224,6 +228,12 @@ func NewControlServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(controlServiceMethods.ByName("Report")),
 			connect.WithClientOptions(opts...),
 		),
+		consult: connect.NewClient[ConsultRequest, Answer](
+			httpClient,
+			baseURL+ControlServiceConsultProcedure,
+			connect.WithSchema(controlServiceMethods.ByName("Consult")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -232,6 +242,7 @@ type controlServiceClient struct {
 	register *connect.Client[RegisterRequest, RegisterResponse]
 	sync     *connect.Client[SyncRequest, SyncResponse]
 	report   *connect.Client[ReportRequest, ReportResponse]
+	consult  *connect.Client[ConsultRequest, Answer]
 }
 
 // Register calls writ.v1.ControlService.Register.
@@ -261,6 +272,15 @@ func (c *controlServiceClient) Report(ctx context.Context, req *ReportRequest) (
 	return nil, err
 }
 
+// Consult calls writ.v1.ControlService.Consult.
+func (c *controlServiceClient) Consult(ctx context.Context, req *ConsultRequest) (*Answer, error) {
+	response, err := c.consult.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ControlServiceHandler is an implementation of the writ.v1.ControlService service.
 type ControlServiceHandler interface {
 	Register(context.Context, *RegisterRequest) (*RegisterResponse, error)
@@ -268,6 +288,8 @@ type ControlServiceHandler interface {
 	Sync(context.Context, *SyncRequest) (*SyncResponse, error)
 	// Report puts a part of an execution's journal in the ledger. It may be repeated.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
+	// Consult passes on a host's question.
+	Consult(context.Context, *ConsultRequest) (*Answer, error)
 }
 
 // NewControlServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -295,6 +317,12 @@ func NewControlServiceHandler(svc ControlServiceHandler, opts ...connect.Handler
 		connect.WithSchema(controlServiceMethods.ByName("Report")),
 		connect.WithHandlerOptions(opts...),
 	)
+	controlServiceConsultHandler := connect.NewUnaryHandlerSimple(
+		ControlServiceConsultProcedure,
+		svc.Consult,
+		connect.WithSchema(controlServiceMethods.ByName("Consult")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/writ.v1.ControlService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ControlServiceRegisterProcedure:
@@ -303,6 +331,8 @@ func NewControlServiceHandler(svc ControlServiceHandler, opts ...connect.Handler
 			controlServiceSyncHandler.ServeHTTP(w, r)
 		case ControlServiceReportProcedure:
 			controlServiceReportHandler.ServeHTTP(w, r)
+		case ControlServiceConsultProcedure:
+			controlServiceConsultHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -322,4 +352,8 @@ func (UnimplementedControlServiceHandler) Sync(context.Context, *SyncRequest) (*
 
 func (UnimplementedControlServiceHandler) Report(context.Context, *ReportRequest) (*ReportResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.ControlService.Report is not implemented"))
+}
+
+func (UnimplementedControlServiceHandler) Consult(context.Context, *ConsultRequest) (*Answer, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.ControlService.Consult is not implemented"))
 }

@@ -26,8 +26,10 @@ type StartRequest struct {
 	Activation      *Activation            `protobuf:"bytes,1,opt,name=activation,proto3" json:"activation,omitempty"`
 	RootCertificate []byte                 `protobuf:"bytes,2,opt,name=root_certificate,json=rootCertificate,proto3" json:"root_certificate,omitempty"`
 	Limits          *Limits                `protobuf:"bytes,3,opt,name=limits,proto3" json:"limits,omitempty"`
-	unknownFields   protoimpl.UnknownFields
-	sizeCache       protoimpl.SizeCache
+	// Whether the run's policy gives the host anything to ask.
+	Asks          bool `protobuf:"varint,4,opt,name=asks,proto3" json:"asks,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StartRequest) Reset() {
@@ -79,6 +81,13 @@ func (x *StartRequest) GetLimits() *Limits {
 		return x.Limits
 	}
 	return nil
+}
+
+func (x *StartRequest) GetAsks() bool {
+	if x != nil {
+		return x.Asks
+	}
+	return false
 }
 
 type StartResponse struct {
@@ -691,17 +700,70 @@ func (x *ReportResponse) GetOffset() int64 {
 	return 0
 }
 
+type ConsultRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Execution     *Execution             `protobuf:"bytes,1,opt,name=execution,proto3" json:"execution,omitempty"`
+	Ask           *Ask                   `protobuf:"bytes,2,opt,name=ask,proto3" json:"ask,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ConsultRequest) Reset() {
+	*x = ConsultRequest{}
+	mi := &file_writ_v1_worker_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ConsultRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ConsultRequest) ProtoMessage() {}
+
+func (x *ConsultRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ConsultRequest.ProtoReflect.Descriptor instead.
+func (*ConsultRequest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *ConsultRequest) GetExecution() *Execution {
+	if x != nil {
+		return x.Execution
+	}
+	return nil
+}
+
+func (x *ConsultRequest) GetAsk() *Ask {
+	if x != nil {
+		return x.Ask
+	}
+	return nil
+}
+
 var File_writ_v1_worker_proto protoreflect.FileDescriptor
 
 const file_writ_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x14writ/v1/worker.proto\x12\awrit.v1\x1a\x12writ/v1/host.proto\"\x97\x01\n" +
+	"\x14writ/v1/worker.proto\x12\awrit.v1\x1a\x12writ/v1/host.proto\"\xab\x01\n" +
 	"\fStartRequest\x123\n" +
 	"\n" +
 	"activation\x18\x01 \x01(\v2\x13.writ.v1.ActivationR\n" +
 	"activation\x12)\n" +
 	"\x10root_certificate\x18\x02 \x01(\fR\x0frootCertificate\x12'\n" +
-	"\x06limits\x18\x03 \x01(\v2\x0f.writ.v1.LimitsR\x06limits\"\x0f\n" +
+	"\x06limits\x18\x03 \x01(\v2\x0f.writ.v1.LimitsR\x06limits\x12\x12\n" +
+	"\x04asks\x18\x04 \x01(\bR\x04asks\"\x0f\n" +
 	"\rStartResponse\"\r\n" +
 	"\vStopRequest\"\x0e\n" +
 	"\fStopResponse\"\x0e\n" +
@@ -737,15 +799,19 @@ const file_writ_v1_worker_proto_rawDesc = "" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x10\n" +
 	"\x03gap\x18\x02 \x01(\bR\x03gap\"(\n" +
 	"\x0eReportResponse\x12\x16\n" +
-	"\x06offset\x18\x01 \x01(\x03R\x06offset2\xb4\x01\n" +
+	"\x06offset\x18\x01 \x01(\x03R\x06offset\"b\n" +
+	"\x0eConsultRequest\x120\n" +
+	"\texecution\x18\x01 \x01(\v2\x12.writ.v1.ExecutionR\texecution\x12\x1e\n" +
+	"\x03ask\x18\x02 \x01(\v2\f.writ.v1.AskR\x03ask2\xb4\x01\n" +
 	"\rWorkerService\x126\n" +
 	"\x05Start\x12\x15.writ.v1.StartRequest\x1a\x16.writ.v1.StartResponse\x123\n" +
 	"\x04Stop\x12\x14.writ.v1.StopRequest\x1a\x15.writ.v1.StopResponse\x126\n" +
-	"\x05Flush\x12\x15.writ.v1.FlushRequest\x1a\x16.writ.v1.FlushResponse2\xc1\x01\n" +
+	"\x05Flush\x12\x15.writ.v1.FlushRequest\x1a\x16.writ.v1.FlushResponse2\xf6\x01\n" +
 	"\x0eControlService\x12?\n" +
 	"\bRegister\x12\x18.writ.v1.RegisterRequest\x1a\x19.writ.v1.RegisterResponse\x123\n" +
 	"\x04Sync\x12\x14.writ.v1.SyncRequest\x1a\x15.writ.v1.SyncResponse\x129\n" +
-	"\x06Report\x12\x16.writ.v1.ReportRequest\x1a\x17.writ.v1.ReportResponseB/Z-github.com/writ-sandbox/writ/internal/wire/pbb\x06proto3"
+	"\x06Report\x12\x16.writ.v1.ReportRequest\x1a\x17.writ.v1.ReportResponse\x123\n" +
+	"\aConsult\x12\x17.writ.v1.ConsultRequest\x1a\x0f.writ.v1.AnswerB/Z-github.com/writ-sandbox/writ/internal/wire/pbb\x06proto3"
 
 var (
 	file_writ_v1_worker_proto_rawDescOnce sync.Once
@@ -759,7 +825,7 @@ func file_writ_v1_worker_proto_rawDescGZIP() []byte {
 	return file_writ_v1_worker_proto_rawDescData
 }
 
-var file_writ_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 14)
+var file_writ_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
 var file_writ_v1_worker_proto_goTypes = []any{
 	(*StartRequest)(nil),     // 0: writ.v1.StartRequest
 	(*StartResponse)(nil),    // 1: writ.v1.StartResponse
@@ -775,36 +841,43 @@ var file_writ_v1_worker_proto_goTypes = []any{
 	(*ReportRequest)(nil),    // 11: writ.v1.ReportRequest
 	(*Ending)(nil),           // 12: writ.v1.Ending
 	(*ReportResponse)(nil),   // 13: writ.v1.ReportResponse
-	(*Activation)(nil),       // 14: writ.v1.Activation
-	(*Limits)(nil),           // 15: writ.v1.Limits
-	(*KeySet)(nil),           // 16: writ.v1.KeySet
+	(*ConsultRequest)(nil),   // 14: writ.v1.ConsultRequest
+	(*Activation)(nil),       // 15: writ.v1.Activation
+	(*Limits)(nil),           // 16: writ.v1.Limits
+	(*KeySet)(nil),           // 17: writ.v1.KeySet
+	(*Ask)(nil),              // 18: writ.v1.Ask
+	(*Answer)(nil),           // 19: writ.v1.Answer
 }
 var file_writ_v1_worker_proto_depIdxs = []int32{
-	14, // 0: writ.v1.StartRequest.activation:type_name -> writ.v1.Activation
-	15, // 1: writ.v1.StartRequest.limits:type_name -> writ.v1.Limits
+	15, // 0: writ.v1.StartRequest.activation:type_name -> writ.v1.Activation
+	16, // 1: writ.v1.StartRequest.limits:type_name -> writ.v1.Limits
 	6,  // 2: writ.v1.RegisterRequest.executions:type_name -> writ.v1.Execution
-	16, // 3: writ.v1.RegisterResponse.keys:type_name -> writ.v1.KeySet
+	17, // 3: writ.v1.RegisterResponse.keys:type_name -> writ.v1.KeySet
 	6,  // 4: writ.v1.RegisterResponse.unwanted:type_name -> writ.v1.Execution
-	16, // 5: writ.v1.SyncResponse.keys:type_name -> writ.v1.KeySet
+	17, // 5: writ.v1.SyncResponse.keys:type_name -> writ.v1.KeySet
 	6,  // 6: writ.v1.ReportRequest.execution:type_name -> writ.v1.Execution
 	12, // 7: writ.v1.ReportRequest.ending:type_name -> writ.v1.Ending
-	0,  // 8: writ.v1.WorkerService.Start:input_type -> writ.v1.StartRequest
-	2,  // 9: writ.v1.WorkerService.Stop:input_type -> writ.v1.StopRequest
-	4,  // 10: writ.v1.WorkerService.Flush:input_type -> writ.v1.FlushRequest
-	7,  // 11: writ.v1.ControlService.Register:input_type -> writ.v1.RegisterRequest
-	9,  // 12: writ.v1.ControlService.Sync:input_type -> writ.v1.SyncRequest
-	11, // 13: writ.v1.ControlService.Report:input_type -> writ.v1.ReportRequest
-	1,  // 14: writ.v1.WorkerService.Start:output_type -> writ.v1.StartResponse
-	3,  // 15: writ.v1.WorkerService.Stop:output_type -> writ.v1.StopResponse
-	5,  // 16: writ.v1.WorkerService.Flush:output_type -> writ.v1.FlushResponse
-	8,  // 17: writ.v1.ControlService.Register:output_type -> writ.v1.RegisterResponse
-	10, // 18: writ.v1.ControlService.Sync:output_type -> writ.v1.SyncResponse
-	13, // 19: writ.v1.ControlService.Report:output_type -> writ.v1.ReportResponse
-	14, // [14:20] is the sub-list for method output_type
-	8,  // [8:14] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	6,  // 8: writ.v1.ConsultRequest.execution:type_name -> writ.v1.Execution
+	18, // 9: writ.v1.ConsultRequest.ask:type_name -> writ.v1.Ask
+	0,  // 10: writ.v1.WorkerService.Start:input_type -> writ.v1.StartRequest
+	2,  // 11: writ.v1.WorkerService.Stop:input_type -> writ.v1.StopRequest
+	4,  // 12: writ.v1.WorkerService.Flush:input_type -> writ.v1.FlushRequest
+	7,  // 13: writ.v1.ControlService.Register:input_type -> writ.v1.RegisterRequest
+	9,  // 14: writ.v1.ControlService.Sync:input_type -> writ.v1.SyncRequest
+	11, // 15: writ.v1.ControlService.Report:input_type -> writ.v1.ReportRequest
+	14, // 16: writ.v1.ControlService.Consult:input_type -> writ.v1.ConsultRequest
+	1,  // 17: writ.v1.WorkerService.Start:output_type -> writ.v1.StartResponse
+	3,  // 18: writ.v1.WorkerService.Stop:output_type -> writ.v1.StopResponse
+	5,  // 19: writ.v1.WorkerService.Flush:output_type -> writ.v1.FlushResponse
+	8,  // 20: writ.v1.ControlService.Register:output_type -> writ.v1.RegisterResponse
+	10, // 21: writ.v1.ControlService.Sync:output_type -> writ.v1.SyncResponse
+	13, // 22: writ.v1.ControlService.Report:output_type -> writ.v1.ReportResponse
+	19, // 23: writ.v1.ControlService.Consult:output_type -> writ.v1.Answer
+	17, // [17:24] is the sub-list for method output_type
+	10, // [10:17] is the sub-list for method input_type
+	10, // [10:10] is the sub-list for extension type_name
+	10, // [10:10] is the sub-list for extension extendee
+	0,  // [0:10] is the sub-list for field type_name
 }
 
 func init() { file_writ_v1_worker_proto_init() }
@@ -819,7 +892,7 @@ func file_writ_v1_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_worker_proto_rawDesc), len(file_writ_v1_worker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   14,
+			NumMessages:   15,
 			NumExtensions: 0,
 			NumServices:   2,
 		},
