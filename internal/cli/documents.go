@@ -5,8 +5,6 @@ import (
 	"io"
 	"os"
 
-	"github.com/writ-sandbox/writ/client"
-	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 )
 
@@ -35,34 +33,4 @@ func readDocument[T any](a *app, name string, parse func([]byte) (T, error)) (va
 		return value, nil, fmt.Errorf("%s: %w", name, err)
 	}
 	return value, text, nil
-}
-
-func toAPI(request policy.Request) client.StepRequest {
-	converted := client.StepRequest{Step: request.Step, TTLSeconds: request.TTLSeconds, Adopt: request.Adopt}
-	for _, c := range request.Capabilities {
-		converted.Capabilities = append(converted.Capabilities, client.Capability{
-			Type: string(c.Type), Host: c.Host, Methods: c.Methods, Paths: c.Paths,
-			Ports: convertPorts[client.Port](c.Ports), Mount: c.Mount, Mode: string(c.Mode),
-		})
-	}
-	return converted
-}
-
-func fromAPI(c client.Capability) capability.Capability {
-	return capability.Capability{
-		Type: capability.Type(c.Type), Host: c.Host, Methods: c.Methods, Paths: c.Paths,
-		Ports: convertPorts[int](c.Ports), Mount: c.Mount, Mode: capability.Mode(c.Mode),
-	}
-}
-
-// convertPorts keeps an empty list, which grants nothing, apart from none, which means 80 and 443.
-func convertPorts[To, From ~int](ports []From) []To {
-	if ports == nil {
-		return nil
-	}
-	converted := make([]To, len(ports))
-	for i, port := range ports {
-		converted[i] = To(port)
-	}
-	return converted
 }

@@ -98,8 +98,8 @@ func (a *app) planPolicy(p *plan, file string) (err error) {
 	}
 	for _, m := range p.private.Mounts {
 		// The scope has it too, so that a step may ask for what it gets anyway.
-		for _, list := range []*[]capability.Capability{&p.policy.Standing, &p.policy.EveryStep, &p.policy.Scope} {
-			*list = append(*list, m.capability())
+		for _, list := range []*[]policy.Entry{&p.policy.Standing, &p.policy.EveryStep, &p.policy.Scope} {
+			*list = append(*list, policy.Entry{Capability: m.capability()})
 		}
 	}
 	p.private.PolicyDir, err = filepath.Abs(filepath.Dir(file))
@@ -115,7 +115,7 @@ func policyAround(step *policy.Request) (policy.Policy, error) {
 	if step.TTLSeconds > int(longestStep.Seconds()) {
 		return around, errors.New("a step's TTL is at most 24h; one made from flags with no --ttl lasts as long as the command")
 	}
-	around.Scope = slices.Clone(step.Capabilities)
+	around.Scope = policy.Entries(step.Capabilities)
 	around.Budget.MaxTTL = policy.Duration(time.Duration(step.TTLSeconds) * time.Second)
 	return around, nil
 }
@@ -127,7 +127,7 @@ func (p *plan) startingPlace() string {
 		current, err = filepath.EvalSymlinks(current)
 	}
 	place := mountedPlace(p.private.Mounts, current)
-	rules := capability.Authority{Allow: p.policy.EveryStep, Forbid: p.policy.Forbid}.Files()
+	rules := capability.Authority{Allow: capabilitiesOf(p.policy.EveryStep), Forbid: p.policy.Forbid}.Files()
 	if err != nil || place == "" || capability.AccessTo(rules, place) == capability.AccessNone {
 		return ""
 	}
@@ -149,4 +149,8 @@ func keepCredentialsOut(p policy.Policy, env map[string]string) error {
 		}
 	}
 	return nil
+}
+
+func capabilitiesOf(entries []policy.Entry) []capability.Capability {
+	return convertAll(entries, func(e policy.Entry) capability.Capability { return e.Capability })
 }

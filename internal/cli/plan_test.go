@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"reflect"
 	"testing"
 	"time"
 
@@ -77,10 +78,16 @@ func TestToolKeepsItsPath(t *testing.T) {
 
 func TestRequestsKeepTheirMeaningInTheAPI(t *testing.T) {
 	request, err := policy.ParseRequest([]byte(`{step: s, capabilities: [{type: tcp, host: a.test, ports: ["*"]},
-		{type: http, host: a.test, methods: [GET], paths: [/], ports: []}, {type: http, host: a.test, methods: [], paths: [/]}]}`))
+		{type: http, host: a.test, methods: [GET], paths: [/], ports: []}, {type: http, host: a.test, methods: [], paths: [/]},
+		{type: http, host: a.test, methods: [POST], paths: [/], query: {}, max_requests: 0, max_bytes_out: 7,
+		 json: {/a: any, /b: {in: [x, 1, null]}, /c: {min: 0.5, max: 2}}}],
+		escalate: {reason: why, budget: {steps: 1, requests: 2, bytes_out: 3, sums: {refunded: 0.25}}}}`))
 	want, wantErr := json.Marshal(request)
 	got, gotErr := json.Marshal(toAPI(request))
 	if err := errors.Join(err, wantErr, gotErr); err != nil || string(got) != string(want) {
 		t.Errorf("got %s, %v; want %s", got, err, want)
+	}
+	if back := convertAll(toAPI(request).Capabilities, fromAPI); !reflect.DeepEqual(back, request.Capabilities) {
+		t.Errorf("got %v back, want %v", back, request.Capabilities)
 	}
 }
