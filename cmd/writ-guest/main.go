@@ -1,6 +1,6 @@
 //go:build linux
 
-// Command writ-guest is PID 1 of every sandbox, and its sudo.
+// Command writ-guest is PID 1 of every sandbox, and its sudo and writ.
 package main
 
 import (
@@ -10,6 +10,7 @@ import (
 	"runtime"
 
 	"github.com/writ-sandbox/writ/internal/guest"
+	"github.com/writ-sandbox/writ/internal/guest/steprun"
 	"github.com/writ-sandbox/writ/internal/guest/sudo"
 )
 
@@ -18,7 +19,10 @@ func init() { runtime.LockOSThread() }
 
 func main() {
 	name, run := filepath.Base(os.Args[0]), guest.Serve
-	if name == "sudo" {
+	switch name {
+	case "writ":
+		os.Exit(steprun.Main(os.Args[1:]))
+	case "sudo":
 		run = func() error { return sudo.Run(os.Args[1:]) }
 	}
 	fmt.Fprintf(os.Stderr, "%s: %v\n", name, run())

@@ -15,6 +15,7 @@ import (
 
 	"github.com/writ-sandbox/writ/internal/guest/command"
 	"github.com/writ-sandbox/writ/internal/guest/files"
+	"github.com/writ-sandbox/writ/internal/guest/inside"
 	"github.com/writ-sandbox/writ/internal/guest/scope"
 	"github.com/writ-sandbox/writ/internal/guest/tree"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
@@ -33,6 +34,7 @@ type agent struct {
 type machine struct {
 	forest *tree.Forest
 	scopes *scope.Set
+	desk   *inside.Desk
 }
 
 func newAgent() *agent {
@@ -53,9 +55,10 @@ func (a *agent) Configure(_ context.Context, request *pb.ConfigureRequest) (*pb.
 		return nil, err
 	}
 	scopes := scope.NewSet(forest, request.GetMounts())
+	desk := inside.NewDesk(forest, scopes)
 	a.mux.Handle(pb.NewCommandServiceHandler(command.NewService(scopes, request.GetEnv()), handlerOptions))
 	a.mux.Handle(pb.NewFileServiceHandler(files.Service{Scopes: scopes}, handlerOptions))
-	a.machine.Store(&machine{forest, scopes})
+	a.machine.Store(&machine{forest, scopes, desk})
 	return &pb.ConfigureResponse{Identity: request.GetIdentity()}, nil
 }
 
@@ -78,4 +81,8 @@ func (a *agent) FindOwner(_ context.Context, request *pb.FindOwnerRequest) (*pb.
 		return nil, err
 	}
 	return &pb.FindOwnerResponse{Step: owner.Step, Command: owner.Command}, nil
+}
+
+func (a *agent) Inside(_ context.Context, stream *connect.BidiStream[pb.InsideAnswer, pb.InsideQuestion]) error {
+	return a.machine.Load().desk.ServeHost(stream)
 }

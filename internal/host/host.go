@@ -113,8 +113,11 @@ func furnish(boot *pb.Boot) (substrate.Spec, error) {
 	}
 	err = errors.Join(
 		template.Base(j, spec.Root, boot.GetRootCertificate(), gateway.GatewayAddress),
-		j.Bind(boot.GetGuestBinary(), spec.Root+layout.GuestBinary, false), os.Symlink(layout.GuestBinary, j.Path(spec.Root+layout.BinDir+"/sudo")),
+		j.Bind(boot.GetGuestBinary(), spec.Root+layout.GuestBinary, false),
 	)
+	for _, name := range []string{"sudo", "writ"} {
+		err = errors.Join(err, os.Symlink(layout.GuestBinary, j.Path(spec.Root+layout.BinDir+"/"+name)))
+	}
 	for i, mount := range boot.GetMounts() {
 		source := jail.SandboxDir + "/mounts/" + strconv.Itoa(i)
 		err = errors.Join(err, template.CheckMountPoint(mount.GetDestination()), j.BindWithout(mount.GetSource(), source, mount.GetWritable(), boot.GetHidden()))

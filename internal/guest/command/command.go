@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -86,17 +85,25 @@ func (c *command) start(request *pb.RunRequest, sandboxEnv map[string]string) er
 
 // failLikeShell turns a program that cannot be started into a command that failed.
 func (c *command) failLikeShell(err error) error {
-	failure, ok := errors.AsType[*exec.Error](err)
+	code, message, ok := ShellFailure(err)
 	if !ok {
 		return err
 	}
-	code, cause := int32(cannotExecute), failure.Err.Error()
-	if errors.Is(err, fs.ErrNotExist) {
-		code, cause = notFound, "command not found"
-	}
-	c.output.append(fmt.Appendf(nil, "%s: %s\n", failure.Name, cause), true)
+	c.output.append([]byte(message+"\n"), true)
 	c.output.finish(&pb.Exit{Code: code})
 	return nil
+}
+
+// ShellFailure returns what a shell would make of an error, if it is that of a program which cannot be started.
+func ShellFailure(err error) (code int32, message string, ok bool) {
+	failure, ok := errors.AsType[*exec.Error](err)
+	switch {
+	case !ok:
+		return 0, "", false
+	case errors.Is(err, fs.ErrNotExist):
+		return notFound, failure.Name + ": command not found", true
+	}
+	return cannotExecute, failure.Name + ": " + failure.Err.Error(), true
 }
 
 func (c *command) supervise(timeout time.Duration) {

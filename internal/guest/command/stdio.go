@@ -76,6 +76,17 @@ func (s *stdio) openTerminal(size *pb.Terminal) (int, error) {
 	return slave, err
 }
 
+// OpenTerminal makes a terminal in the calling thread's view. The caller closes both ends.
+func OpenTerminal(size *pb.Terminal, owner int) (master *os.File, slave int, err error) {
+	var s stdio
+	if _, err := s.open(size, owner); err != nil {
+		s.closeChildEnds()
+		s.close()
+		return nil, 0, err
+	}
+	return s.input, s.childEnds[0], nil
+}
+
 func (s *stdio) resize(size *pb.Terminal) error {
 	return withDescriptor(s.input, func(fd int) error {
 		return unix.IoctlSetWinsize(fd, unix.TIOCSWINSZ, &unix.Winsize{Row: uint16(size.GetRows()), Col: uint16(size.GetCols())})

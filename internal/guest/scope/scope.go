@@ -72,6 +72,11 @@ func (s *Scope) assign(spec *pb.OpenScopeRequest) error {
 		if s.prepareErr != nil {
 			return s.prepareErr
 		}
+		if s.Step == Standing && s.set.FurnishStanding != nil {
+			if err := s.set.FurnishStanding(s.ctx); err != nil {
+				return err
+			}
+		}
 		if err := errors.Join(s.Plan.Apply(s.scratch), unix.Chdir("/")); err != nil || s.root {
 			return err
 		}

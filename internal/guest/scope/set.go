@@ -3,6 +3,7 @@
 package scope
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -24,6 +25,10 @@ const Standing = ""
 
 // Set is the open scopes of a guest.
 type Set struct {
+	// FurnishStanding runs in each new scope of standing's, before its processes
+	// do, with a context that ends with the scope. Set it before opening any.
+	FurnishStanding func(context.Context) error
+
 	forest  *tree.Forest
 	reaper  *reaper
 	mounts  []*pb.Mount

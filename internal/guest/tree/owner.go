@@ -21,6 +21,11 @@ func (f *Forest) Owner(source, destination netip.AddrPort) (*Tree, error) {
 	if err != nil {
 		return nil, err
 	}
+	return f.Holder(sockets...)
+}
+
+// Holder finds a tree of the one step that holds the sockets, which are named as in /proc/PID/fd.
+func (f *Forest) Holder(sockets ...string) (*Tree, error) {
 	var holders []*Tree
 	for _, socket := range sockets {
 		found := slices.DeleteFunc(f.trees(), func(t *Tree) bool { return !t.holdsSocket(socket) })

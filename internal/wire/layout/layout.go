@@ -29,3 +29,11 @@ const MaxMessage = 2 << 20
 
 // StreamWindow is how much of one stream may be in flight between a host and its guest.
 const StreamWindow = 512 << 10
+
+// Limits on steps from inside, which the guest keeps and the host enforces.
+const (
+	// MaxInsideSteps is how many may be open or waiting at once.
+	MaxInsideSteps = 32
+	// MaxInsideRequest bounds a capability request.
+	MaxInsideRequest = 64 << 10
+)

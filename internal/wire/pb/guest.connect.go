@@ -40,6 +40,8 @@ const (
 	GuestServiceCloseScopeProcedure = "/writ.v1.GuestService/CloseScope"
 	// GuestServiceFindOwnerProcedure is the fully-qualified name of the GuestService's FindOwner RPC.
 	GuestServiceFindOwnerProcedure = "/writ.v1.GuestService/FindOwner"
+	// GuestServiceInsideProcedure is the fully-qualified name of the GuestService's Inside RPC.
+	GuestServiceInsideProcedure = "/writ.v1.GuestService/Inside"
 )
 
 // GuestServiceClient is a client for the writ.v1.GuestService service.
@@ -49,6 +51,8 @@ type GuestServiceClient interface {
 	// CloseScope returns when the scope's processes are dead.
 	CloseScope(context.Context, *CloseScopeRequest) (*CloseScopeResponse, error)
 	FindOwner(context.Context, *FindOwnerRequest) (*FindOwnerResponse, error)
+	// Inside carries standing processes' requests for steps. A host calls it only if the policy allows them.
+	Inside(context.Context) (*connect.BidiStreamForClientSimple[InsideAnswer, InsideQuestion], error)
 }
 
 // NewGuestServiceClient constructs a client for the writ.v1.GuestService service. By default, it
@@ -86,6 +90,12 @@ func NewGuestServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(guestServiceMethods.ByName("FindOwner")),
 			connect.WithClientOptions(opts...),
 		),
+		inside: connect.NewClient[InsideAnswer, InsideQuestion](
+			httpClient,
+			baseURL+GuestServiceInsideProcedure,
+			connect.WithSchema(guestServiceMethods.ByName("Inside")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -95,6 +105,7 @@ type guestServiceClient struct {
 	openScope  *connect.Client[OpenScopeRequest, OpenScopeResponse]
 	closeScope *connect.Client[CloseScopeRequest, CloseScopeResponse]
 	findOwner  *connect.Client[FindOwnerRequest, FindOwnerResponse]
+	inside     *connect.Client[InsideAnswer, InsideQuestion]
 }
 
 // Configure calls writ.v1.GuestService.Configure.
@@ -133,6 +144,11 @@ func (c *guestServiceClient) FindOwner(ctx context.Context, req *FindOwnerReques
 	return nil, err
 }
 
+// Inside calls writ.v1.GuestService.Inside.
+func (c *guestServiceClient) Inside(ctx context.Context) (*connect.BidiStreamForClientSimple[InsideAnswer, InsideQuestion], error) {
+	return c.inside.CallBidiStreamSimple(ctx)
+}
+
 // GuestServiceHandler is an implementation of the writ.v1.GuestService service.
 type GuestServiceHandler interface {
 	Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error)
@@ -140,6 +156,8 @@ type GuestServiceHandler interface {
 	// CloseScope returns when the scope's processes are dead.
 	CloseScope(context.Context, *CloseScopeRequest) (*CloseScopeResponse, error)
 	FindOwner(context.Context, *FindOwnerRequest) (*FindOwnerResponse, error)
+	// Inside carries standing processes' requests for steps. A host calls it only if the policy allows them.
+	Inside(context.Context, *connect.BidiStream[InsideAnswer, InsideQuestion]) error
 }
 
 // NewGuestServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -173,6 +191,12 @@ func NewGuestServiceHandler(svc GuestServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(guestServiceMethods.ByName("FindOwner")),
 		connect.WithHandlerOptions(opts...),
 	)
+	guestServiceInsideHandler := connect.NewBidiStreamHandler(
+		GuestServiceInsideProcedure,
+		svc.Inside,
+		connect.WithSchema(guestServiceMethods.ByName("Inside")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/writ.v1.GuestService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case GuestServiceConfigureProcedure:
@@ -183,6 +207,8 @@ func NewGuestServiceHandler(svc GuestServiceHandler, opts ...connect.HandlerOpti
 			guestServiceCloseScopeHandler.ServeHTTP(w, r)
 		case GuestServiceFindOwnerProcedure:
 			guestServiceFindOwnerHandler.ServeHTTP(w, r)
+		case GuestServiceInsideProcedure:
+			guestServiceInsideHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -206,4 +232,8 @@ func (UnimplementedGuestServiceHandler) CloseScope(context.Context, *CloseScopeR
 
 func (UnimplementedGuestServiceHandler) FindOwner(context.Context, *FindOwnerRequest) (*FindOwnerResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.GuestService.FindOwner is not implemented"))
+}
+
+func (UnimplementedGuestServiceHandler) Inside(context.Context, *connect.BidiStream[InsideAnswer, InsideQuestion]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.GuestService.Inside is not implemented"))
 }

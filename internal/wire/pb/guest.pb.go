@@ -568,6 +568,303 @@ func (x *FindOwnerResponse) GetCommand() string {
 	return ""
 }
 
+// A guest never names a step: it can only release what its own question opened.
+type InsideQuestion struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	// A capability request, for the control plane to parse.
+	Request []byte `protobuf:"bytes,2,opt,name=request,proto3" json:"request,omitempty"`
+	// Keeps the step open until it is released.
+	Renew bool `protobuf:"varint,3,opt,name=renew,proto3" json:"renew,omitempty"`
+	// Ends the step that the earlier question with this ID opened.
+	Release       bool `protobuf:"varint,4,opt,name=release,proto3" json:"release,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InsideQuestion) Reset() {
+	*x = InsideQuestion{}
+	mi := &file_writ_v1_guest_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InsideQuestion) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InsideQuestion) ProtoMessage() {}
+
+func (x *InsideQuestion) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_guest_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InsideQuestion.ProtoReflect.Descriptor instead.
+func (*InsideQuestion) Descriptor() ([]byte, []int) {
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *InsideQuestion) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *InsideQuestion) GetRequest() []byte {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *InsideQuestion) GetRenew() bool {
+	if x != nil {
+		return x.Renew
+	}
+	return false
+}
+
+func (x *InsideQuestion) GetRelease() bool {
+	if x != nil {
+		return x.Release
+	}
+	return false
+}
+
+// A question that is granted gets a second answer, without a step, once that is closed.
+type InsideAnswer struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
+	Step  string                 `protobuf:"bytes,2,opt,name=step,proto3" json:"step,omitempty"`
+	// Why the step was not granted, or not renewed.
+	Refusal       string `protobuf:"bytes,3,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InsideAnswer) Reset() {
+	*x = InsideAnswer{}
+	mi := &file_writ_v1_guest_proto_msgTypes[11]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InsideAnswer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InsideAnswer) ProtoMessage() {}
+
+func (x *InsideAnswer) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_guest_proto_msgTypes[11]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InsideAnswer.ProtoReflect.Descriptor instead.
+func (*InsideAnswer) Descriptor() ([]byte, []int) {
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{11}
+}
+
+func (x *InsideAnswer) GetId() uint64 {
+	if x != nil {
+		return x.Id
+	}
+	return 0
+}
+
+func (x *InsideAnswer) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *InsideAnswer) GetRefusal() string {
+	if x != nil {
+		return x.Refusal
+	}
+	return ""
+}
+
+// From `writ step run` to the agent. The first has a command, and comes with descriptors 0 to 2. Later ones are signals.
+type InsideCall struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Request []byte                 `protobuf:"bytes,1,opt,name=request,proto3" json:"request,omitempty"`
+	Renew   bool                   `protobuf:"varint,2,opt,name=renew,proto3" json:"renew,omitempty"`
+	Argv    [][]byte               `protobuf:"bytes,3,rep,name=argv,proto3" json:"argv,omitempty"`
+	Env     [][]byte               `protobuf:"bytes,4,rep,name=env,proto3" json:"env,omitempty"`
+	Cwd     []byte                 `protobuf:"bytes,5,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	// Those of the descriptors 0 to 2 that a terminal of the step's own replaces.
+	OnTerminal    []uint32 `protobuf:"varint,6,rep,packed,name=on_terminal,json=onTerminal,proto3" json:"on_terminal,omitempty"`
+	Rows          uint32   `protobuf:"varint,7,opt,name=rows,proto3" json:"rows,omitempty"`
+	Cols          uint32   `protobuf:"varint,8,opt,name=cols,proto3" json:"cols,omitempty"`
+	Signal        int32    `protobuf:"varint,9,opt,name=signal,proto3" json:"signal,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InsideCall) Reset() {
+	*x = InsideCall{}
+	mi := &file_writ_v1_guest_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InsideCall) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InsideCall) ProtoMessage() {}
+
+func (x *InsideCall) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_guest_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InsideCall.ProtoReflect.Descriptor instead.
+func (*InsideCall) Descriptor() ([]byte, []int) {
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *InsideCall) GetRequest() []byte {
+	if x != nil {
+		return x.Request
+	}
+	return nil
+}
+
+func (x *InsideCall) GetRenew() bool {
+	if x != nil {
+		return x.Renew
+	}
+	return false
+}
+
+func (x *InsideCall) GetArgv() [][]byte {
+	if x != nil {
+		return x.Argv
+	}
+	return nil
+}
+
+func (x *InsideCall) GetEnv() [][]byte {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+func (x *InsideCall) GetCwd() []byte {
+	if x != nil {
+		return x.Cwd
+	}
+	return nil
+}
+
+func (x *InsideCall) GetOnTerminal() []uint32 {
+	if x != nil {
+		return x.OnTerminal
+	}
+	return nil
+}
+
+func (x *InsideCall) GetRows() uint32 {
+	if x != nil {
+		return x.Rows
+	}
+	return 0
+}
+
+func (x *InsideCall) GetCols() uint32 {
+	if x != nil {
+		return x.Cols
+	}
+	return 0
+}
+
+func (x *InsideCall) GetSignal() int32 {
+	if x != nil {
+		return x.Signal
+	}
+	return 0
+}
+
+// From the agent to `writ step run`. If the command has a terminal, one comes with its master.
+type InsideEvent struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Note          []byte                 `protobuf:"bytes,1,opt,name=note,proto3" json:"note,omitempty"`
+	ExitCode      *int32                 `protobuf:"varint,2,opt,name=exit_code,json=exitCode,proto3,oneof" json:"exit_code,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *InsideEvent) Reset() {
+	*x = InsideEvent{}
+	mi := &file_writ_v1_guest_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *InsideEvent) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*InsideEvent) ProtoMessage() {}
+
+func (x *InsideEvent) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_guest_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use InsideEvent.ProtoReflect.Descriptor instead.
+func (*InsideEvent) Descriptor() ([]byte, []int) {
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *InsideEvent) GetNote() []byte {
+	if x != nil {
+		return x.Note
+	}
+	return nil
+}
+
+func (x *InsideEvent) GetExitCode() int32 {
+	if x != nil && x.ExitCode != nil {
+		return *x.ExitCode
+	}
+	return 0
+}
+
 var File_writ_v1_guest_proto protoreflect.FileDescriptor
 
 const file_writ_v1_guest_proto_rawDesc = "" +
@@ -611,13 +908,40 @@ const file_writ_v1_guest_proto_rawDesc = "" +
 	"\vdestination\x18\x02 \x01(\tR\vdestination\"A\n" +
 	"\x11FindOwnerResponse\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x18\n" +
-	"\acommand\x18\x02 \x01(\tR\acommand2\xa1\x02\n" +
+	"\acommand\x18\x02 \x01(\tR\acommand\"j\n" +
+	"\x0eInsideQuestion\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
+	"\arequest\x18\x02 \x01(\fR\arequest\x12\x14\n" +
+	"\x05renew\x18\x03 \x01(\bR\x05renew\x12\x18\n" +
+	"\arelease\x18\x04 \x01(\bR\arelease\"L\n" +
+	"\fInsideAnswer\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
+	"\x04step\x18\x02 \x01(\tR\x04step\x12\x18\n" +
+	"\arefusal\x18\x03 \x01(\tR\arefusal\"\xd5\x01\n" +
+	"\n" +
+	"InsideCall\x12\x18\n" +
+	"\arequest\x18\x01 \x01(\fR\arequest\x12\x14\n" +
+	"\x05renew\x18\x02 \x01(\bR\x05renew\x12\x12\n" +
+	"\x04argv\x18\x03 \x03(\fR\x04argv\x12\x10\n" +
+	"\x03env\x18\x04 \x03(\fR\x03env\x12\x10\n" +
+	"\x03cwd\x18\x05 \x01(\fR\x03cwd\x12\x1f\n" +
+	"\von_terminal\x18\x06 \x03(\rR\n" +
+	"onTerminal\x12\x12\n" +
+	"\x04rows\x18\a \x01(\rR\x04rows\x12\x12\n" +
+	"\x04cols\x18\b \x01(\rR\x04cols\x12\x16\n" +
+	"\x06signal\x18\t \x01(\x05R\x06signal\"Q\n" +
+	"\vInsideEvent\x12\x12\n" +
+	"\x04note\x18\x01 \x01(\fR\x04note\x12 \n" +
+	"\texit_code\x18\x02 \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
+	"\n" +
+	"_exit_code2\xdf\x02\n" +
 	"\fGuestService\x12B\n" +
 	"\tConfigure\x12\x19.writ.v1.ConfigureRequest\x1a\x1a.writ.v1.ConfigureResponse\x12B\n" +
 	"\tOpenScope\x12\x19.writ.v1.OpenScopeRequest\x1a\x1a.writ.v1.OpenScopeResponse\x12E\n" +
 	"\n" +
 	"CloseScope\x12\x1a.writ.v1.CloseScopeRequest\x1a\x1b.writ.v1.CloseScopeResponse\x12B\n" +
-	"\tFindOwner\x12\x19.writ.v1.FindOwnerRequest\x1a\x1a.writ.v1.FindOwnerResponseB/Z-github.com/writ-sandbox/writ/internal/wire/pbb\x06proto3"
+	"\tFindOwner\x12\x19.writ.v1.FindOwnerRequest\x1a\x1a.writ.v1.FindOwnerResponse\x12<\n" +
+	"\x06Inside\x12\x15.writ.v1.InsideAnswer\x1a\x17.writ.v1.InsideQuestion(\x010\x01B/Z-github.com/writ-sandbox/writ/internal/wire/pbb\x06proto3"
 
 var (
 	file_writ_v1_guest_proto_rawDescOnce sync.Once
@@ -631,7 +955,7 @@ func file_writ_v1_guest_proto_rawDescGZIP() []byte {
 	return file_writ_v1_guest_proto_rawDescData
 }
 
-var file_writ_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
+var file_writ_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
 var file_writ_v1_guest_proto_goTypes = []any{
 	(*ConfigureRequest)(nil),   // 0: writ.v1.ConfigureRequest
 	(*ConfigureResponse)(nil),  // 1: writ.v1.ConfigureResponse
@@ -643,24 +967,30 @@ var file_writ_v1_guest_proto_goTypes = []any{
 	(*CloseScopeResponse)(nil), // 7: writ.v1.CloseScopeResponse
 	(*FindOwnerRequest)(nil),   // 8: writ.v1.FindOwnerRequest
 	(*FindOwnerResponse)(nil),  // 9: writ.v1.FindOwnerResponse
-	nil,                        // 10: writ.v1.ConfigureRequest.EnvEntry
-	nil,                        // 11: writ.v1.OpenScopeRequest.EnvEntry
+	(*InsideQuestion)(nil),     // 10: writ.v1.InsideQuestion
+	(*InsideAnswer)(nil),       // 11: writ.v1.InsideAnswer
+	(*InsideCall)(nil),         // 12: writ.v1.InsideCall
+	(*InsideEvent)(nil),        // 13: writ.v1.InsideEvent
+	nil,                        // 14: writ.v1.ConfigureRequest.EnvEntry
+	nil,                        // 15: writ.v1.OpenScopeRequest.EnvEntry
 }
 var file_writ_v1_guest_proto_depIdxs = []int32{
 	2,  // 0: writ.v1.ConfigureRequest.mounts:type_name -> writ.v1.Mount
-	10, // 1: writ.v1.ConfigureRequest.env:type_name -> writ.v1.ConfigureRequest.EnvEntry
+	14, // 1: writ.v1.ConfigureRequest.env:type_name -> writ.v1.ConfigureRequest.EnvEntry
 	4,  // 2: writ.v1.OpenScopeRequest.files:type_name -> writ.v1.FileRule
-	11, // 3: writ.v1.OpenScopeRequest.env:type_name -> writ.v1.OpenScopeRequest.EnvEntry
+	15, // 3: writ.v1.OpenScopeRequest.env:type_name -> writ.v1.OpenScopeRequest.EnvEntry
 	0,  // 4: writ.v1.GuestService.Configure:input_type -> writ.v1.ConfigureRequest
 	3,  // 5: writ.v1.GuestService.OpenScope:input_type -> writ.v1.OpenScopeRequest
 	6,  // 6: writ.v1.GuestService.CloseScope:input_type -> writ.v1.CloseScopeRequest
 	8,  // 7: writ.v1.GuestService.FindOwner:input_type -> writ.v1.FindOwnerRequest
-	1,  // 8: writ.v1.GuestService.Configure:output_type -> writ.v1.ConfigureResponse
-	5,  // 9: writ.v1.GuestService.OpenScope:output_type -> writ.v1.OpenScopeResponse
-	7,  // 10: writ.v1.GuestService.CloseScope:output_type -> writ.v1.CloseScopeResponse
-	9,  // 11: writ.v1.GuestService.FindOwner:output_type -> writ.v1.FindOwnerResponse
-	8,  // [8:12] is the sub-list for method output_type
-	4,  // [4:8] is the sub-list for method input_type
+	11, // 8: writ.v1.GuestService.Inside:input_type -> writ.v1.InsideAnswer
+	1,  // 9: writ.v1.GuestService.Configure:output_type -> writ.v1.ConfigureResponse
+	5,  // 10: writ.v1.GuestService.OpenScope:output_type -> writ.v1.OpenScopeResponse
+	7,  // 11: writ.v1.GuestService.CloseScope:output_type -> writ.v1.CloseScopeResponse
+	9,  // 12: writ.v1.GuestService.FindOwner:output_type -> writ.v1.FindOwnerResponse
+	10, // 13: writ.v1.GuestService.Inside:output_type -> writ.v1.InsideQuestion
+	9,  // [9:14] is the sub-list for method output_type
+	4,  // [4:9] is the sub-list for method input_type
 	4,  // [4:4] is the sub-list for extension type_name
 	4,  // [4:4] is the sub-list for extension extendee
 	0,  // [0:4] is the sub-list for field type_name
@@ -671,13 +1001,14 @@ func file_writ_v1_guest_proto_init() {
 	if File_writ_v1_guest_proto != nil {
 		return
 	}
+	file_writ_v1_guest_proto_msgTypes[13].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_guest_proto_rawDesc), len(file_writ_v1_guest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   12,
+			NumMessages:   16,
 			NumExtensions: 0,
 			NumServices:   1,
 		},
