@@ -21,7 +21,10 @@ func (linux) Serve(ctx context.Context, options cli.ServeOptions) (_ cli.Server,
 			return cli.Server{}, err
 		}
 	}
-	server, err := node.Serve(ctx, node.ServeOptions(options))
+	server, err := node.Serve(ctx, node.ServeOptions{
+		Listen: options.Listen, DataDir: options.DataDir, DefaultPolicy: options.DefaultPolicy, TLSCert: options.TLSCert, TLSKey: options.TLSKey,
+		WebhookURL: options.WebhookURL, WebhookSecret: options.WebhookSecret, Log: options.Log,
+	})
 	if err != nil {
 		return cli.Server{}, err
 	}
@@ -39,7 +42,16 @@ func (linux) StartPrivate(ctx context.Context, options cli.PrivateOptions) (cli.
 	if err != nil {
 		return cli.Private{}, err
 	}
-	return cli.Private{Client: private.Client, Unenforced: private.Unenforced, Close: private.Close}, nil
+	return cli.Private{Client: private.Client, Approver: private.Approver, Unenforced: private.Unenforced, Close: private.Close}, nil
+}
+
+func (linux) FindPrivates() ([]cli.Found, error) {
+	privates, err := node.FindPrivates()
+	var found []cli.Found
+	for _, private := range privates {
+		found = append(found, cli.Found{PID: private.PID, Approver: private.Approver})
+	}
+	return found, err
 }
 
 func (linux) PrivateLedgerDir() (string, error) { return node.PrivateLedgerDir() }

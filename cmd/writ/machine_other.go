@@ -23,6 +23,8 @@ func (clientOnly) StartPrivate(context.Context, cli.PrivateOptions) (cli.Private
 	return cli.Private{}, errNeedsLinux
 }
 
+func (clientOnly) FindPrivates() ([]cli.Found, error) { return nil, nil }
+
 func (clientOnly) PrivateLedgerDir() (string, error) { return "", errNeedsLinux }
 
 func (clientOnly) Examine(context.Context) ([]cli.Finding, error) { return nil, errNeedsLinux }

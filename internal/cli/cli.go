@@ -38,7 +38,8 @@ func (p Program) Main(ctx context.Context, args []string) int {
 	root := group("writ", "Run commands in sandboxes, with exactly one step's authority",
 		a.runCommand(), a.serveCommand(), a.doctorCommand(), a.versionCommand(),
 		a.sandboxCommand(), a.stepCommand(), a.execCommand(), a.shellCommand(), a.copyCommand(),
-		a.policyCommand(), a.secretCommand(), a.keyCommand(), a.workersCommand(), a.ledgerCommand())
+		a.policyCommand(), a.secretCommand(), a.keyCommand(), a.workersCommand(), a.ledgerCommand(),
+		a.approveCommand(), a.revokeCommand())
 	root.Long = root.Short + `.
 
 writ run needs no server. The commands for a server read WRIT_URL, WRIT_KEY and,

@@ -8,7 +8,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 	"unicode/utf8"
 
@@ -72,83 +71,36 @@ type job struct {
 	command client.ExecRequest
 	step    *policy.Request
 	renew   bool
+	// questioned is set if something else tells the user of steps that wait.
+	questioned bool
 }
 
 // perform runs the job to its end, and says why it ended if that was not the command's own doing.
 func (a *app) perform(ctx context.Context, r relay.Relay, j job) (relay.Result, error) {
 	release := func() error { return nil }
 	if j.step != nil {
-		step, err := r.Client.OpenStep(ctx, r.Sandbox, toAPI(*j.step))
+		step, err := a.obtainStep(ctx, r.Client, r.Sandbox, j)
 		if err != nil {
-			return relay.Result{}, fmt.Errorf("the step was not granted: %w", err)
+			return relay.Result{}, err
 		}
 		j.command.Step.ID = step.ID
 		release = holdStep(ctx, r.Client, step, j.renew)
 	}
 	result, err := r.Run(ctx, j.command)
+	var ending string
+	if result.Exit.StepEnded {
+		ending = howStepEnded(ctx, r.Client, j.command.Step.ID) // before release closes it
+	}
 	if err := release(); err != nil {
 		a.report(err)
 	}
 	switch {
 	case result.Exit.TimedOut:
 		a.notes.Linef("writ: the command timed out, and was killed")
-	case result.Exit.StepEnded && j.step != nil:
-		a.notes.Linef("writ: the step expired, and the command was killed")
 	case result.Exit.StepEnded:
-		a.notes.Linef("writ: the step expired or was closed, and the command was killed")
+		a.notes.Linef("writ: the step %s, and the command was killed", ending)
 	}
 	return result, err
-}
-
-// holdStep keeps a step open, if it is to be renewed, until release closes it.
-func holdStep(ctx context.Context, c *client.Client, step client.Step, renew bool) (release func() error) {
-	var (
-		renewing sync.WaitGroup
-		lapse    error
-	)
-	held, stop := context.WithCancel(ctx)
-	if renew {
-		renewing.Go(func() { lapse = renewUntilDone(held, c, step) })
-	}
-	return func() error {
-		stop()
-		renewing.Wait()
-		ctx, cancel := cleanUpContext(ctx)
-		defer cancel()
-		_, err := c.CloseStep(ctx, step.ID)
-		if err != nil && !hasEnded(err) {
-			return errors.Join(lapse, fmt.Errorf("close the step: %w", err))
-		}
-		return lapse
-	}
-}
-
-func hasEnded(err error) bool {
-	return slices.Contains([]string{"step_ended", "sandbox_ended", "not_found"}, client.ErrorCode(err))
-}
-
-// renewUntilDone leaves time for a second try before each deadline. It returns the failure of the last try.
-func renewUntilDone(ctx context.Context, c *client.Client, step client.Step) (failure error) {
-	// Both times are the server's, so this machine's clock does not matter.
-	interval := max(step.ExpiresAt.Sub(step.CreatedAt)/3, time.Millisecond)
-	ticks := time.NewTicker(interval)
-	defer ticks.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return failure
-		case <-ticks.C:
-		}
-		_, err := c.RenewStep(ctx, step.ID, client.Renewal{})
-		switch {
-		case ctx.Err() != nil || hasEnded(err):
-			return failure
-		case err != nil:
-			failure = fmt.Errorf("renew the step: %w", err)
-		default:
-			failure = nil
-		}
-	}
 }
 
 // outcome turns the end of a relayed command into the program's own.

@@ -85,7 +85,7 @@ func (a *app) execJob(f execFlags, argv []string) (j job, err error) {
 		return j, nil
 	}
 	if f.stepID != "" {
-		return j, errors.New("--step names a step that is open already, so --allow, --write, --ttl and --name do not apply")
+		return j, errors.New("--step names a step that is open already, so the flags that make a step do not apply")
 	}
 	request, err := a.stepRequest(f.step, path.Base(argv[0]))
 	j.step, j.renew = &request, f.step.lastsAsLongAsCommand()
@@ -101,11 +101,11 @@ func (a *app) exec(ctx context.Context, sandbox string, f execFlags, argv []stri
 	if err != nil {
 		return err
 	}
-	if f.background {
-		return a.startInBackground(ctx, c, sandbox, j)
-	}
 	ctx, signals := relay.CatchSignals(ctx)
 	defer signals.Release()
+	if f.background {
+		return outcome(ctx, client.Exit{}, a.startInBackground(ctx, c, sandbox, j))
+	}
 	r := relay.Relay{Client: c, Sandbox: sandbox, Stdin: a.Stdin, Stdout: a.Stdout, Stderr: a.Stderr, Signals: signals}
 	var stdout, stderr capture
 	if a.asJSON {
@@ -125,8 +125,8 @@ func (a *app) startInBackground(ctx context.Context, c *client.Client, sandbox s
 	var step client.Step
 	if j.step != nil {
 		var err error
-		if step, err = c.OpenStep(ctx, sandbox, toAPI(*j.step)); err != nil {
-			return fmt.Errorf("the step was not granted: %w", err)
+		if step, err = a.obtainStep(ctx, c, sandbox, j); err != nil {
+			return err
 		}
 		j.command.Step.ID = step.ID
 	}
@@ -137,7 +137,7 @@ func (a *app) startInBackground(ctx context.Context, c *client.Client, sandbox s
 	}
 	switch {
 	case err != nil && j.step != nil:
-		return errors.Join(err, holdStep(ctx, c, step, false)())
+		return errors.Join(err, closeStep(ctx, c, step.ID))
 	case err != nil:
 		return err
 	case j.step != nil:

@@ -12,9 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
-	"github.com/writ-sandbox/writ/internal/cli/display"
 	"github.com/writ-sandbox/writ/internal/cli/relay"
 	"github.com/writ-sandbox/writ/internal/cli/timeline"
 )
@@ -25,7 +23,9 @@ func (a *app) ledgerCommand() *cobra.Command {
 	return group("ledger", "Read and verify the record of a run",
 		a.ledgerReader("show [RUN|FILE]", "Print a ledger as a timeline", a.showLedger),
 		a.ledgerReader("export [RUN]", "Print a ledger as JSON Lines, with its signed head", a.exportLedger),
-		a.remote("list", "List the server's runs, newest first", a.listRuns),
+		a.leaf("follow RUN", "Print a ledger, and then each new entry", a.followLedger),
+		a.leaf("list", "List your running writ runs and the server's runs, newest first", a.listRuns),
+		a.leaf("status RUN", "Print a run's state, labels, budget and spending", a.showRunStatus),
 		a.verifyCommand())
 }
 
@@ -115,15 +115,5 @@ func (a *app) exportLedger(export io.Reader) error {
 		return a.printEntries(export)
 	}
 	_, err := io.Copy(a.Stdout, export)
-	return err
-}
-
-func (a *app) listRuns(ctx context.Context, c *client.Client, _ []string) error {
-	list, err := allPages(func(page client.Page) (client.List[client.Run], error) { return c.Runs(ctx, page) })
-	if err == nil {
-		printList(a, list, "RUN POLICY STEPS STARTED", func(r client.Run) []string {
-			return []string{r.ID, r.Policy, fmt.Sprint(r.Spent.Steps), display.Time(r.CreatedAt)}
-		})
-	}
 	return err
 }

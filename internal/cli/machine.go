@@ -12,6 +12,8 @@ type Machine interface {
 	// Serve returns once the server is listening.
 	Serve(ctx context.Context, options ServeOptions) (Server, error)
 	StartPrivate(ctx context.Context, options PrivateOptions) (Private, error)
+	// FindPrivates returns this user's running private control planes.
+	FindPrivates() ([]Found, error)
 	// PrivateLedgerDir holds RUN.jsonl for the latest private runs, and keys.json, which verifies them.
 	PrivateLedgerDir() (string, error)
 	Examine(ctx context.Context) ([]Finding, error)
@@ -22,6 +24,7 @@ type Machine interface {
 // ServeOptions are the flags of writ serve. An empty DataDir means the default.
 type ServeOptions struct {
 	Listen, DataDir, DefaultPolicy, TLSCert, TLSKey string
+	WebhookURL, WebhookSecret                       string
 	Log                                             *slog.Logger
 }
 
@@ -50,9 +53,17 @@ type PrivateOptions struct {
 
 // Private is a control plane and worker for this process alone.
 type Private struct {
-	Client     *client.Client
+	Client *client.Client
+	// Approver has a key of its own, since nobody may approve their own request.
+	Approver   *client.Client
 	Unenforced []string
 	Close      func() error
+}
+
+// Found is the control plane of a writ run in another process.
+type Found struct {
+	PID      int
+	Approver *client.Client
 }
 
 // Finding is the result of one of writ doctor's checks.

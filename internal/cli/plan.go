@@ -13,6 +13,7 @@ import (
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
+	"github.com/writ-sandbox/writ/internal/cli/gitguard"
 )
 
 const (
@@ -35,6 +36,8 @@ type plan struct {
 	private PrivateOptions
 	sandbox client.SandboxRequest
 	job     job
+
+	repositories *gitguard.Guard
 }
 
 func (a *app) plan(f runFlags, argv []string) (p plan, err error) {
@@ -52,6 +55,9 @@ func (a *app) plan(f runFlags, argv []string) (p plan, err error) {
 		}
 	}
 	if err := a.planPolicy(&p, f.policyFile); err != nil {
+		return p, err
+	}
+	if err := p.guardRepositories(); err != nil {
 		return p, err
 	}
 	if !path.IsAbs(p.job.command.Cwd) {

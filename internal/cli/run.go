@@ -11,6 +11,7 @@ import (
 
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/cli/display"
 	"github.com/writ-sandbox/writ/internal/cli/relay"
 	"github.com/writ-sandbox/writ/internal/cli/timeline"
 	"github.com/writ-sandbox/writ/internal/cli/transfer"
@@ -30,7 +31,10 @@ but what is granted. Without --policy the flags are the scope. With no step flag
 the command runs on the policy's standing capabilities.
 
 The sandbox's files go with it, those under --write too. To change files of this
-machine, use --mount SRC:DST:rw.
+machine, use --mount SRC:DST:rw. A git repository's hooks and configuration stay
+read-only there, unless --write names them.
+
+When a rule of the policy wants a person to decide, it asks at the terminal.
 
 The exit status is the command's, or 125 if Writ itself refuses or fails.`,
 		Example: `  writ run --allow 'GET example.com/**' -- curl https://example.com/
@@ -43,7 +47,7 @@ The exit status is the command's, or 125 if Writ itself refuses or fails.`,
 	flags.SortFlags = false
 	flags.SetInterspersed(false)
 	flags.Var(flagValue(&f.policyFile, "FILE", parseName), "policy", "the most that the run may do, in YAML or JSON")
-	flags.Var(flagValue(&f.step.file, "FILE", parseName), "step", "a capability request, in place of --allow and --write")
+	flags.Var(flagValue(&f.step.file, "FILE", parseName), "step", "a capability request, in place of --allow, --preset and --write")
 	f.step.register(flags, "as long as the command")
 	flags.StringArrayVar(&f.mounts, "mount", nil, "show a path of this machine, read-only unless rw: `SRC:DST[:rw]`")
 	flags.StringArrayVar(&f.tools, "tool", nil, "show `DIR` of this machine read-only, with DIR/bin and DIR on PATH")
@@ -79,12 +83,16 @@ func (a *app) run(ctx context.Context, f runFlags, argv []string) error {
 	var exit client.Exit
 	var afterwards error
 	if p.sandbox.Run, err = startRun(ctx, private.Client, p); err == nil {
+		gate := relay.NewGate()
+		a.notes, p.job.questioned = display.To(gate.Writer(a.Stderr)), true
+		stopAsking := a.askAboutEscalations(ctx, private.Approver, gate)
 		exit, err = a.runInNewSandbox(ctx, relay.Relay{
-			Client: private.Client, Stdin: a.Stdin, Stdout: a.Stdout, Stderr: a.Stderr, Signals: signals,
+			Client: private.Client, Stdin: a.Stdin, Stdout: a.Stdout, Stderr: a.Stderr, Signals: signals, Gate: gate,
 		}, p)
+		stopAsking()
 		afterwards = a.account(ctx, private.Client, p.sandbox.Run, ledgerFile)
 	}
-	if afterwards = errors.Join(afterwards, private.Close()); afterwards != nil {
+	if afterwards = errors.Join(afterwards, private.Close(), a.mendRepositories(p)); afterwards != nil {
 		return errors.Join(err, afterwards)
 	}
 	return outcome(ctx, exit, err)
@@ -115,7 +123,12 @@ func (a *app) runInNewSandbox(ctx context.Context, r relay.Relay, p plan) (clien
 	r.Sandbox = sandbox.ID
 	result, err := a.perform(ctx, r, p.job)
 	if client.ErrorCode(err) == "escalation_required" {
-		err = withHint(err, "the policy's scope must cover all that the step asks for")
+		err = withHint(err, "the policy's scope must cover all that the step asks for, unless --escalate REASON puts it to the policy's rules")
+	}
+	if err != nil && ctx.Err() == nil {
+		if run, runErr := r.Client.Run(ctx, p.sandbox.Run); runErr == nil && run.State == stateRevoked {
+			err = errors.New("the run was revoked")
+		}
 	}
 	deleting, cancel := cleanUpContext(ctx)
 	defer cancel()

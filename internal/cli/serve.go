@@ -26,12 +26,18 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.Var(flagValue(&options.DefaultPolicy, "NAME", parseName), "default-policy", "the policy of a call that names none")
 	flags.Var(flagValue(&options.TLSCert, "FILE", parseName), "tls-cert", "a PEM certificate, in place of one that it makes")
 	flags.Var(flagValue(&options.TLSKey, "FILE", parseName), "tls-key", "that certificate's key")
+	flags.Var(flagValue(&options.WebhookURL, "URL", parseName), "webhook", "announce what waits for approval here, signed with WRIT_WEBHOOK_SECRET")
 	return command
 }
 
 func (a *app) serve(ctx context.Context, options ServeOptions) error {
 	if (options.TLSCert == "") != (options.TLSKey == "") {
 		return errors.New("--tls-cert and --tls-key go together")
+	}
+	if options.WebhookURL != "" {
+		if options.WebhookSecret = os.Getenv("WRIT_WEBHOOK_SECRET"); options.WebhookSecret == "" {
+			return errors.New("--webhook needs WRIT_WEBHOOK_SECRET, which signs what it sends")
+		}
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()

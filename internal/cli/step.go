@@ -7,7 +7,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/cli/display"
+	"github.com/writ-sandbox/writ/internal/cli/relay"
 )
 
 func (a *app) stepCommand() *cobra.Command {
@@ -24,8 +26,9 @@ func (a *app) stepCommand() *cobra.Command {
 
 func (a *app) stepOpenCommand() *cobra.Command {
 	var (
-		f     stepFlags
-		adopt int64
+		f      stepFlags
+		adopt  int64
+		noWait bool
 	)
 	command := a.remote("open SANDBOX [FILE]", "Ask for a step, from a request or from flags, and print its ID",
 		func(ctx context.Context, c *client.Client, args []string) error {
@@ -37,7 +40,7 @@ func (a *app) stepOpenCommand() *cobra.Command {
 				return err
 			}
 			request.Adopt = cmp.Or(int(adopt), request.Adopt)
-			step, err := c.OpenStep(ctx, args[0], toAPI(request))
+			step, err := a.openStep(ctx, c, args[0], request, noWait)
 			if err == nil {
 				a.print(step, step.ID)
 			}
@@ -45,7 +48,22 @@ func (a *app) stepOpenCommand() *cobra.Command {
 		})
 	f.register(command.Flags(), "60s, or the policy's max_ttl if that is less")
 	command.Flags().Var(flagValue(&adopt, "PID", parseCount), "adopt", "lend the step's network capabilities to this standing process")
+	command.Flags().BoolVar(&noWait, "no-wait", false, "return at once if the step waits for approval")
 	return command
+}
+
+func (a *app) openStep(ctx context.Context, c *client.Client, sandbox string, request policy.Request, noWait bool) (client.Step, error) {
+	if noWait {
+		step, err := c.OpenStep(ctx, sandbox, toAPI(request))
+		if step.State == statePending {
+			announcePending(a.notes, step)
+		}
+		return step, err
+	}
+	ctx, signals := relay.CatchSignals(ctx)
+	defer signals.Release()
+	step, err := a.obtainStep(ctx, c, sandbox, job{step: &request})
+	return step, outcome(ctx, client.Exit{}, err)
 }
 
 func (a *app) stepRenewCommand() *cobra.Command {
@@ -75,8 +93,22 @@ func (a *app) printStep(s client.Step, err error) error {
 		{"id", s.ID}, {"name", s.Name}, {"state", s.State}, {"sandbox", s.Sandbox}, {"run", s.Run},
 		{"created", display.Time(s.CreatedAt)}, {"expires", display.Time(s.ExpiresAt)},
 	}
-	for _, granted := range s.Capabilities {
-		rows = append(rows, []string{"may", fromAPI(granted).String()})
+	verb := "may"
+	if s.State == statePending || s.State == stateDenied {
+		verb = "asks for"
+	}
+	for _, c := range s.Capabilities {
+		rows = append(rows, []string{verb, fromAPI(c).String()})
+	}
+	if e := s.Escalation; e != nil {
+		for _, c := range e.Beyond {
+			rows = append(rows, []string{"beyond scope", fromAPI(c).String()})
+		}
+		for _, row := range [][]string{{"raise", amounts(e.Raise)}, {"agent's reason", e.Reason}, {"rule", e.Rule}, {"decided by", e.DecidedBy}, {"note", e.Note}} {
+			if row[1] != "" {
+				rows = append(rows, row)
+			}
+		}
 	}
 	a.printRows(s, rows)
 	return nil

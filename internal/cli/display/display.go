@@ -51,6 +51,24 @@ func (p *Printer) Linef(format string, args ...any) {
 	p.write(Escape(fmt.Sprintf(format, args...)) + "\n")
 }
 
+// Wrapped writes text after first, and breaks it so that each further line on a screen of that many columns
+// starts with rest. With 0 columns it writes one line.
+func (p *Printer) Wrapped(first, rest, text string, columns int) {
+	line, width := first, len(first)
+	for _, r := range Escape(text) {
+		cells := 1
+		if r >= utf8.RuneSelf {
+			cells = 2 // at most
+		}
+		if columns > 0 && width+cells >= columns && width > len(rest) {
+			p.write(line + "\n")
+			line, width = rest, len(rest)
+		}
+		line, width = line+string(r), width+cells
+	}
+	p.write(line + "\n")
+}
+
 // Table writes rows in aligned columns.
 func (p *Printer) Table(rows [][]string) {
 	var table strings.Builder

@@ -27,6 +27,8 @@ type Relay struct {
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 	Signals        *Signals
+	// Gate, if it is set, can suspend the relay. It serves one command.
+	Gate *Gate
 }
 
 // Result is a command and how it ended.
@@ -59,14 +61,18 @@ func (r Relay) Run(ctx context.Context, request client.ExecRequest) (Result, err
 	}
 	request.KeepStdin = true
 	screen := findTerminal(r.Stdin, r.Stdout)
+	r.Stdin = r.Gate.reader(r.Stdin)
 	if screen != nil {
-		if err := screen.take(); err != nil {
+		var err error
+		if r.Gate.pass(func() { err = screen.take() }); err != nil {
 			return Result{}, err
 		}
-		defer screen.restore()
+		defer r.Gate.pass(screen.restore)
 		screen.describe(&request, r.Stderr)
 		r.Stdin = &keyboard{from: r.Stdin}
 	}
+	defer r.Gate.interrupt(true)
+	r.Stdout, r.Stderr = r.Gate.Writer(r.Stdout), r.Gate.Writer(r.Stderr)
 	stream, err := r.Client.ExecStream(ctx, r.Sandbox, request)
 	if err != nil {
 		return Result{}, err
@@ -83,7 +89,7 @@ func (r Relay) Run(ctx context.Context, request client.ExecRequest) (Result, err
 	go s.copyOutput(ctx, stream)
 	go s.copyInput(ctx, screen != nil)
 	if screen != nil {
-		go screen.followSize(ctx, func(size client.Terminal) {
+		go screen.followSize(ctx, r.Gate.resumptions(), func(size client.Terminal) {
 			_ = r.Client.Resize(ctx, r.Sandbox, s.command.ID, size) // the command may have ended
 		})
 	}
@@ -115,6 +121,7 @@ func (s *session) await(ctx context.Context) (client.Exit, error) {
 			}
 			return client.Exit{}, err
 		case number := <-caught:
+			s.Gate.interrupt(false) // the command's exit would wait behind its output
 			if number == unix.SIGINT && interrupted {
 				return s.kill(ctx, unix.SIGKILL), nil
 			}

@@ -82,11 +82,16 @@ func (t *terminal) describe(request *client.ExecRequest, stderr io.Writer) {
 	}
 }
 
-func (t *terminal) followSize(ctx context.Context, resize func(client.Terminal)) {
+func (t *terminal) followSize(ctx context.Context, resumed <-chan struct{}, resize func(client.Terminal)) {
 	for {
 		select {
 		case <-t.resized:
 			resize(t.size())
+		case <-resumed:
+			// Programs draw their screen again only if its size changes.
+			size := t.size()
+			resize(client.Terminal{Rows: size.Rows, Cols: size.Cols + 1})
+			resize(size)
 		case <-ctx.Done():
 			return
 		}

@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
@@ -19,14 +20,16 @@ const clock = "15:04:05.000"
 // Show prints an export as it is read, with times in a zone.
 func Show(out *display.Printer, export io.Reader, zone *time.Location) error {
 	t := &timeline{out: out, zone: zone, names: map[string]string{}}
-	err := Read(export, func(entry ledger.Entry, _ []byte) error {
-		t.show(entry)
-		return out.Err()
-	})
+	err := t.read(export)
 	if err == nil && !t.sawHead {
 		out.Linef("The export has no signed head: it was cut off.")
 	}
 	return cmp.Or(err, out.Err())
+}
+
+// Follow is Show for a stream of entries, which has no head.
+func Follow(out *display.Printer, entries io.Reader, zone *time.Location) error {
+	return (&timeline{out: out, zone: zone, names: map[string]string{}}).read(entries)
 }
 
 type timeline struct {
@@ -38,6 +41,13 @@ type timeline struct {
 	// heading is whose actions may follow without saying so again.
 	heading string
 	sawHead bool
+}
+
+func (t *timeline) read(entries io.Reader) error {
+	return Read(entries, func(entry ledger.Entry, _ []byte) error {
+		t.show(entry)
+		return t.out.Err()
+	})
 }
 
 func (t *timeline) show(e ledger.Entry) {
@@ -64,7 +74,7 @@ func (t *timeline) event(e ledger.Entry) {
 		t.line(e, "sandbox %s ended%s", e.Sandbox, explain(e.Action))
 	case ledger.StepGranted:
 		t.names[e.Step] = e.Name
-		t.line(e, "step %q granted%s until %s (%s)", e.Name, to(e.By), t.deadline(e), e.Step)
+		t.line(e, "step %q granted%s until %s (%s)", e.Name, labelled(" to ", e.By), t.deadline(e), e.Step)
 		t.capabilities("may", e.Capabilities)
 		if e.Adopt != 0 {
 			t.detail("adopts process %d", e.Adopt)
@@ -80,6 +90,22 @@ func (t *timeline) event(e ledger.Entry) {
 		t.line(e, "step %q closed%s", t.name(e), explain(e.Action))
 	case ledger.StepExpired:
 		t.line(e, "step %q expired%s", t.name(e), explain(e.Action))
+	case ledger.StepRevoked:
+		t.line(e, "step %q REVOKED%s%s", t.name(e), labelled(" by ", e.By), explain(e.Action))
+	case ledger.RunRevoked:
+		t.line(e, "the run was REVOKED%s%s", labelled(" by ", e.By), explain(e.Action))
+	case ledger.EscalationRequested:
+		t.escalationRequested(e)
+	case ledger.EscalationDecided:
+		t.escalationDecided(e)
+	case ledger.RunLabelled:
+		t.line(e, "the run is now labelled %s", strings.Join(e.Labels, ", "))
+	case ledger.StepNarrowed:
+		t.line(e, "step %q narrowed%s", t.name(e), explain(e.Action))
+		t.keeps(e.Capabilities)
+	case ledger.StandingChanged:
+		t.line(e, "standing changed%s", explain(e.Action))
+		t.keeps(e.Capabilities)
 	case ledger.Gap:
 		t.line(e, "GAP: uses and denials of sandbox %s may be missing%s", e.Sandbox, explain(e.Action))
 	case ledger.Head:
@@ -94,6 +120,9 @@ func (t *timeline) runStarted(e ledger.Entry) {
 	t.line(e, "run %s started under policy %s", e.Run, e.PolicyName)
 	for _, name := range slices.Sorted(maps.Keys(e.Metadata)) {
 		t.detail("%s: %s", name, e.Metadata[name])
+	}
+	if len(e.Labels) > 0 {
+		t.detail("labelled %s", strings.Join(e.Labels, ", "))
 	}
 	if e.Scope != nil {
 		t.capabilities("narrowed to", *e.Scope)
@@ -119,6 +148,9 @@ func (t *timeline) action(e ledger.Entry) {
 		t.line(e, "  used %s, with a credential", describe(e.Action))
 	default:
 		t.line(e, "  used %s", describe(e.Action))
+	}
+	if e.Kind == ledger.Use && len(e.Sums) > 0 {
+		t.detail("spent %s", strings.Join(sums(e.Sums), ","))
 	}
 }
 
@@ -149,9 +181,9 @@ func (t *timeline) detail(format string, args ...any) {
 	t.out.Linef("%*s    %s", len(clock), "", fmt.Sprintf(format, args...))
 }
 
-func to(key string) string {
-	if key == "" {
+func labelled(label, value string) string {
+	if value == "" {
 		return ""
 	}
-	return " to " + key
+	return label + value
 }
