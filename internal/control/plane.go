@@ -19,6 +19,8 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/runs"
 	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/control/terms"
+	"github.com/writ-sandbox/writ/internal/control/webhook"
 	"github.com/writ-sandbox/writ/internal/wire/mtls"
 )
 
@@ -28,7 +30,9 @@ type Config struct {
 	Database, MasterKey string
 	DefaultPolicy       string
 	Local               *catalog.Local
-	Log                 *slog.Logger
+	// Webhook announces escalations that wait, unless it is nil.
+	Webhook *webhook.Sender
+	Log     *slog.Logger
 }
 
 // Plane is the parts that doors call.
@@ -37,7 +41,7 @@ type Plane struct {
 	Catalog   catalog.Catalog
 	Runs      runs.Runs
 	Sandboxes lifecycle.Lifecycle
-	Steps     broker.Broker
+	Steps     *broker.Broker
 	Commands  commands.Commands
 	Files     files.Files
 	Keyring   *keyring.Keyring
@@ -47,7 +51,8 @@ type Plane struct {
 	Identity mtls.Identity
 	Log      *slog.Logger
 
-	store *store.Store
+	store   *store.Store
+	webhook *webhook.Sender
 }
 
 // Open opens the store and the keys.
@@ -60,7 +65,7 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Plane{store: db, Log: config.Log}
+	p := &Plane{store: db, webhook: config.Webhook, Log: config.Log}
 	if p.Keyring, err = keyring.Open(ctx, db, master); err == nil {
 		p.Identity, err = p.Keyring.Keys().Identity(mtls.ControlName)
 	}
@@ -71,12 +76,13 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	routes := router.Router{Keyring: p.Keyring, Fleet: p.Fleet}
 	p.Keys = access.Keys{Store: db}
 	p.Catalog = catalog.Catalog{Store: db, Master: master, Local: config.Local}
-	p.Runs = runs.Runs{Store: db, Catalog: p.Catalog, Keyring: p.Keyring, DefaultPolicy: config.DefaultPolicy}
-	p.Steps = broker.Broker{Store: db, Catalog: p.Catalog, Router: routes}
+	compiled := terms.NewCache(db)
+	p.Runs = runs.Runs{Store: db, Terms: compiled, Catalog: p.Catalog, Keyring: p.Keyring, DefaultPolicy: config.DefaultPolicy}
+	p.Steps = &broker.Broker{Store: db, Terms: compiled, Catalog: p.Catalog, Router: routes}
 	p.Sandboxes = lifecycle.Lifecycle{Store: db, Runs: p.Runs, Broker: p.Steps, Router: routes, Provisioner: p.Fleet}
 	p.Commands = commands.Commands{Store: db, Broker: p.Steps}
 	p.Files = files.Files{Store: db, Broker: p.Steps}
-	p.Intake = intake.Intake{Store: db, Keyring: p.Keyring, Fleet: p.Fleet, Lifecycle: p.Sandboxes}
+	p.Intake = intake.Intake{Store: db, Keyring: p.Keyring, Fleet: p.Fleet, Lifecycle: p.Sandboxes, Broker: p.Steps}
 	return p, nil
 }
 

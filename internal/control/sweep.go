@@ -42,12 +42,23 @@ func (p *Plane) Sweep(ctx context.Context) {
 		now := time.Now()
 		steps, stepsErr := p.store.OverdueSteps(ctx, now)
 		for _, step := range steps {
-			begin(step.ID, func() error { return p.Steps.Expire(ctx, step) })
+			begin(step.ID, func() error { return p.Steps.Finish(ctx, step) })
 		}
 		sandboxes, sandboxesErr := p.store.SandboxesToStop(ctx, now, now.Add(-2*lifecycle.StartTimeout))
 		for _, sandbox := range sandboxes {
 			begin(sandbox.ID(), func() error { return p.Sandboxes.Stop(ctx, sandbox) })
 		}
-		report(errors.Join(stepsErr, sandboxesErr, p.Keyring.Retire(ctx, now)), "store")
+		if p.webhook != nil {
+			unannounced, err := p.webhook.Due(ctx, p.store)
+			report(err, "store")
+			for _, step := range unannounced {
+				begin("webhook for "+step.ID, func() error { return p.webhook.Announce(ctx, p.store, step) })
+			}
+		}
+		behind, behindErr := p.store.RunsBehindTheirLabels(ctx)
+		for _, run := range behind {
+			begin(run.ID, func() error { return p.Steps.Requalify(ctx, run.ID) })
+		}
+		report(errors.Join(stepsErr, sandboxesErr, behindErr, p.Keyring.Retire(ctx, now)), "store")
 	}
 }

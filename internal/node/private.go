@@ -48,7 +48,9 @@ type PrivateOptions struct {
 // Private is a control plane and a worker for this process alone. Its sandboxes end with the process.
 type Private struct {
 	// Client has an administrator's key.
-	Client     *client.Client
+	Client *client.Client
+	// Approver has a key of its own, named after the user, since nobody can approve their own request.
+	Approver   *client.Client
 	Unenforced []string
 	// LedgerDir keeps RUN.jsonl for the latest runs, and keys.json, which verifies them.
 	LedgerDir string
@@ -144,10 +146,15 @@ func (p *Private) connect(ctx context.Context) error {
 	}
 	p.node.serveAPI(listener, nil)
 	p.Unenforced = p.node.worker.Unenforced()
-	return p.node.plane.Keys.Bootstrap(ctx, func(secret string) error {
-		p.Client = client.New("http://"+listener.Addr().String(), secret, client.WithHTTPClient(&http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}))
+	url := "http://" + listener.Addr().String()
+	err = p.node.plane.Keys.Bootstrap(ctx, func(secret string) error {
+		p.Client = client.New(url, secret, client.WithHTTPClient(&http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}))
 		return nil
 	})
+	if err != nil {
+		return err
+	}
+	return p.admitApprover(ctx, url)
 }
 
 // Close ends the sandboxes and saves the ledgers. Only then is the rest removed.
@@ -180,7 +187,7 @@ func (p *Private) saveLedgers(ctx context.Context) error {
 
 func (p *Private) saveKeys() error {
 	name := filepath.Join(p.LedgerDir, "keys.json")
-	keys, err := json.Marshal(p.node.plane.Keyring.Keys().LedgerKeys)
+	keys, err := json.Marshal(p.node.plane.Keyring.Keys().Published)
 	if saved, _ := os.ReadFile(name); err != nil || slices.Equal(saved, keys) {
 		return err
 	}

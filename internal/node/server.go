@@ -13,6 +13,7 @@ import (
 
 	"github.com/writ-sandbox/writ/internal/control"
 	"github.com/writ-sandbox/writ/internal/control/ids"
+	"github.com/writ-sandbox/writ/internal/control/webhook"
 	"github.com/writ-sandbox/writ/internal/wire/durable"
 	"github.com/writ-sandbox/writ/internal/worker"
 )
@@ -22,7 +23,9 @@ type ServeOptions struct {
 	Listen, DataDir, DefaultPolicy string
 	// Without these, a server that listens beyond loopback makes its own certificate.
 	TLSCert, TLSKey string
-	Log             *slog.Logger
+	// WebhookURL is told of escalations that wait, in messages signed with WebhookSecret.
+	WebhookURL, WebhookSecret string
+	Log                       *slog.Logger
 }
 
 // Server is a running writ serve.
@@ -74,11 +77,17 @@ func (s *Server) start(ctx context.Context, options ServeOptions) error {
 
 func (s *Server) startOn(ctx context.Context, listener net.Listener, dir string, options ServeOptions) error {
 	planeConfig := control.Config{MasterKey: filepath.Join(dir, masterKeyFile), DefaultPolicy: options.DefaultPolicy}
+	var err error
+	if options.WebhookURL != "" {
+		if planeConfig.Webhook, err = webhook.New(options.WebhookURL, options.WebhookSecret); err != nil {
+			return err
+		}
+	}
 	if err := s.node.start(ctx, dir, planeConfig, worker.Config{}); err != nil {
 		return err
 	}
 	s.Unenforced, s.AdminKeyFile = s.node.worker.Unenforced(), filepath.Join(dir, "admin.key")
-	err := s.node.plane.Keys.Bootstrap(ctx, func(secret string) error { return durable.Replace(s.AdminKeyFile, []byte(secret+"\n")) })
+	err = s.node.plane.Keys.Bootstrap(ctx, func(secret string) error { return durable.Replace(s.AdminKeyFile, []byte(secret+"\n")) })
 	if err != nil {
 		return err
 	}

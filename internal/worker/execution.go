@@ -106,6 +106,9 @@ func (w *Worker) tend(ctx context.Context, e *execution) {
 		case <-alive.Done():
 		}
 	}()
+	if e.record.Asks && e.running() {
+		w.routines.Go(func() { w.carryQuestions(alive, e) })
+	}
 	for e.running() && alive.Err() == nil {
 		err := e.journal.flush(alive, nil)
 		if err == nil {

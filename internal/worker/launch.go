@@ -21,7 +21,7 @@ import (
 // launch boots a host and activates it. Until it is released the host dies with this worker, so a crash leaves nothing unrecorded.
 func (w *Worker) launch(ctx context.Context, e *execution, request *pb.StartRequest) error {
 	group := "writ-" + e.record.Route.Sandbox
-	e.record.Cgroups = w.cgroups.Paths(group)
+	e.record.Cgroups, e.record.Asks = w.cgroups.Paths(group), request.GetAsks()
 	if err := errors.Join(os.MkdirAll(filepath.Join(e.dir, hostDir), 0o700), e.record.write(e.dir), e.journal.open(e.dir)); err != nil {
 		return err
 	}

@@ -29,6 +29,8 @@ type record struct {
 	Route   identity.Route `json:"route"`
 	BootID  string         `json:"boot_id"`
 	Cgroups []string       `json:"cgroups"`
+	// Asks is set if the host has questions for the control plane.
+	Asks bool `json:"asks,omitempty"`
 	// Processes is nil until the execution is active.
 	Processes *evidence.Sandbox `json:"processes,omitempty"`
 }

@@ -20,8 +20,8 @@ type health struct {
 func (d door) publicRoutes() {
 	serve(d, operation{route: "GET /healthz", id: "health", summary: "Say that the server is up", public: true},
 		func(exchange, *none) (health, error) { return health{"ok"}, nil })
-	serve(d, operation{route: "GET /.well-known/jwks.json", id: "published-keys", summary: "The keys that verify ledgers", public: true},
-		func(exchange, *none) (json.RawMessage, error) { return json.Marshal(d.Keyring.Keys().LedgerKeys) })
+	serve(d, operation{route: "GET /.well-known/jwks.json", id: "published-keys", summary: "The keys that verify ledgers and minted tokens", public: true},
+		func(exchange, *none) (json.RawMessage, error) { return json.Marshal(d.Keyring.Keys().Published) })
 }
 
 func (d door) adminRoutes() {

@@ -1,6 +1,8 @@
 package rest
 
 import (
+	"net/http"
+
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/control/commands"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -14,9 +16,9 @@ type OfCommand struct {
 
 func (d door) commandRoutes() {
 	const sandbox, command = "/v1/sandboxes/{id}", "/v1/sandboxes/{id}/commands/{command}"
-	serve(d, operation{route: "POST " + sandbox + "/exec", id: "exec", summary: "Run a command", body: client.ExecRequest{}}, d.exec)
-	serveStream(d, operation{route: "POST " + sandbox + "/exec/stream", id: "exec-stream", summary: "Run a command, and stream its output", body: client.ExecRequest{}},
-		client.CommandEvent{}, d.execStream)
+	serveOrPend(d, operation{route: "POST " + sandbox + "/exec", id: "exec", summary: "Run a command", status: http.StatusOK, body: client.ExecRequest{}}, d.exec)
+	d.documentPending(serveStream(d, operation{route: "POST " + sandbox + "/exec/stream", id: "exec-stream", summary: "Run a command, and stream its output", body: client.ExecRequest{}},
+		client.CommandEvent{}, d.execStream))
 	serve(d, operation{route: "GET " + sandbox + "/commands", id: "list-commands", summary: "List running and lately ended commands"},
 		func(x exchange, in *byID) (client.List[client.Command], error) {
 			found, err := d.Commands.List(x, x.caller, in.ID)

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"math"
+	"net/http"
 	"time"
 
 	"github.com/writ-sandbox/writ/client"
@@ -10,6 +11,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/control/commands"
 	"github.com/writ-sandbox/writ/internal/control/lifecycle"
+	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
@@ -28,10 +30,10 @@ type execAnswer struct {
 	*client.Outcome
 }
 
-func (d door) exec(x exchange, in *byID) (execAnswer, error) {
+func (d door) exec(x exchange, in *byID) (execAnswer, *store.Step, error) {
 	request, err := decode(x, maxExecBody, decodeExecRequest)
 	if err != nil {
-		return execAnswer{}, err
+		return execAnswer{}, nil, err
 	}
 	var collected buffered
 	result, err := d.Commands.Run(x, x.caller, in.ID, request, &collected)
@@ -40,7 +42,7 @@ func (d door) exec(x exchange, in *byID) (execAnswer, error) {
 			Exit: exitBody(result), Stdout: string(collected.stdout), Stderr: string(collected.stderr), Truncated: collected.truncated,
 		}
 	}
-	return collected.answer, err
+	return collected.answer, result.Pending, err
 }
 
 func (d door) execStream(x exchange, in *byID, out *stream) error {
@@ -116,6 +118,10 @@ func (s streamed) Output(piece *pb.Output) error {
 }
 
 func (s streamed) finish(result commands.Result, err error) error {
+	if result.Pending != nil {
+		s.mediaType, s.status = "application/json", http.StatusAccepted
+		return s.send(stepBody(*result.Pending))
+	}
 	if err != nil || result.Exit == nil {
 		return err
 	}

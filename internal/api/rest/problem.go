@@ -11,6 +11,7 @@ import (
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/authority/document"
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
 const problemType = "application/problem+json"
@@ -23,6 +24,8 @@ var statuses = map[fault.Code]int{
 	fault.EscalationRequired: http.StatusForbidden,
 	fault.Forbidden:          http.StatusForbidden,
 	fault.BudgetExhausted:    http.StatusForbidden,
+	fault.EscalationDenied:   http.StatusForbidden,
+	fault.RunRevoked:         http.StatusForbidden,
 	fault.FileDenied:         http.StatusForbidden,
 	fault.PermissionDenied:   http.StatusForbidden,
 	fault.NotFound:           http.StatusNotFound,
@@ -74,6 +77,10 @@ func (d door) problem(err error) *problem {
 		p := newProblem(known.Code, known.Detail)
 		p.Needs = capabilities(known.Needs)
 		return p
+	}
+	if store.IsDown(err) {
+		d.Log.Error("the database is not working", "error", err)
+		return newProblem(fault.Unavailable, "the server cannot record anything at present, so it grants nothing")
 	}
 	if !errors.Is(err, context.Canceled) {
 		d.Log.Error("a call failed", "error", err)

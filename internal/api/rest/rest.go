@@ -3,8 +3,10 @@ package rest
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 	"reflect"
+	"strconv"
 	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -31,6 +33,8 @@ func Handler(plane *control.Plane) http.Handler {
 	config.Components.SecuritySchemes = map[string]*huma.SecurityScheme{"key": {Type: "http", Scheme: "bearer"}}
 	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[client.StepChoice](), reflect.TypeFor[stepChoiceSchema]())
 	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[client.Port](), reflect.TypeFor[portSchema]())
+	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[client.Matcher](), reflect.TypeFor[matcherSchema]())
+	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[json.Number](), reflect.TypeFor[float64]())
 
 	mux := http.NewServeMux()
 	d := door{plane, humago.New(mux, config)}
@@ -40,6 +44,8 @@ func Handler(plane *control.Plane) http.Handler {
 	d.runRoutes()
 	d.sandboxRoutes()
 	d.stepRoutes()
+	d.escalationRoutes()
+	d.revocationRoutes()
 	d.commandRoutes()
 	d.fileRoutes()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -127,6 +133,29 @@ func serve[In, Out any](d door, op operation, handle func(exchange, *In) (Out, e
 		out, err := handle(x, in)
 		return &answer[Out]{out}, err
 	})
+}
+
+// statused is an answer whose status is 202 while its step is pending.
+type statused[T any] struct {
+	Status int
+	Body   T
+}
+
+// serveOrPend registers a route that answers with JSON, or with a pending step.
+func serveOrPend[In, Out any](d door, op operation, handle func(exchange, *In) (Out, *store.Step, error)) {
+	documented := register(d, op, func(x exchange, in *In) (*statused[any], error) {
+		out, pending, err := handle(x, in)
+		if pending != nil {
+			return &statused[any]{http.StatusAccepted, stepBody(*pending)}, err
+		}
+		return &statused[any]{op.status, out}, err
+	})
+	documented.Responses[strconv.Itoa(op.status)].Content = d.content("application/json", *new(Out))
+	d.documentPending(documented)
+}
+
+func (d door) documentPending(op *huma.Operation) {
+	op.Responses["202"] = &huma.Response{Description: "The step waits for approval", Content: d.content("application/json", client.Step{})}
 }
 
 // serveEmpty registers a route that answers 204.

@@ -29,6 +29,7 @@ func (d door) content(ifJSON string, body any) map[string]*huma.MediaType {
 type (
 	stepChoiceSchema struct{}
 	portSchema       struct{}
+	matcherSchema    struct{}
 )
 
 func (stepChoiceSchema) Schema(registry huma.Registry) *huma.Schema {
@@ -40,4 +41,12 @@ func (stepChoiceSchema) Schema(registry huma.Registry) *huma.Schema {
 
 func (portSchema) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{OneOf: []*huma.Schema{{Type: huma.TypeInteger}, {Type: huma.TypeString, Enum: []any{"*"}}}}
+}
+
+func (matcherSchema) Schema(huma.Registry) *huma.Schema {
+	number := &huma.Schema{Type: huma.TypeNumber}
+	return &huma.Schema{OneOf: []*huma.Schema{
+		{Type: huma.TypeString, Enum: []any{"any"}},
+		{Type: huma.TypeObject, Properties: map[string]*huma.Schema{"in": {Type: huma.TypeArray, Items: &huma.Schema{}}, "min": number, "max": number}},
+	}}
 }

@@ -1,6 +1,8 @@
 package rest
 
 import (
+	"encoding/json"
+	"fmt"
 	"net/http"
 
 	"github.com/writ-sandbox/writ/client"
@@ -11,13 +13,17 @@ import (
 )
 
 func (d door) stepRoutes() {
-	serve(d, operation{route: "POST /v1/sandboxes/{id}/steps", id: "open-step", summary: "Ask for a step", status: http.StatusCreated, body: client.StepRequest{}},
-		func(x exchange, in *byID) (client.Step, error) {
+	serveOrPend(d, operation{route: "POST /v1/sandboxes/{id}/steps", id: "open-step", summary: "Ask for a step", status: http.StatusCreated, body: client.StepRequest{}},
+		func(x exchange, in *byID) (client.Step, *store.Step, error) {
+			var step store.Step
 			request, err := parse(x, policy.MaxRequestBytes, policy.ParseRequest)
-			if err != nil {
-				return client.Step{}, err
+			if err == nil {
+				step, err = d.Steps.Open(x, x.caller, in.ID, request)
 			}
-			return stepAnswer(d.Steps.Open(x, x.caller, in.ID, request))
+			if step.State == store.StepPending {
+				return client.Step{}, &step, err
+			}
+			return stepBody(step), nil, err
 		})
 	type ofSandbox struct {
 		Paged
@@ -29,19 +35,20 @@ func (d door) stepRoutes() {
 			return page(in.Paged, found, stepBody, func(s client.Step) string { return s.ID }), err
 		})
 	type awaited struct {
-		ID   string `path:"id"`
-		Wait string `query:"wait" doc:"How long to wait for a decision. Every step is decided at once, so nothing waits"`
+		ID string `path:"id"`
+		Waiting
 	}
-	serve(d, operation{route: "GET /v1/steps/{id}", id: "get-step", summary: "Read a step"},
+	serve(d, operation{route: "GET /v1/steps/{id}", id: "get-step", summary: "Read a step, or wait until it has been decided"},
 		func(x exchange, in *awaited) (client.Step, error) {
-			return stepAnswer(d.Steps.Find(x, x.caller, in.ID))
+			wait, err := in.duration()
+			if err != nil {
+				return client.Step{}, err
+			}
+			return stepAnswer(d.Steps.Find(x, x.caller, in.ID, wait))
 		})
 	serve(d, operation{route: "POST /v1/steps/{id}/renew", id: "renew-step", summary: "Decide on an open step again", body: client.Renewal{}},
 		func(x exchange, in *byID) (client.Step, error) {
-			ttl, err := decode(x, maxBody, func(n *document.Node) int {
-				n.OnlyFields([]string{"ttl_seconds"})
-				return n.Get("ttl_seconds").Count()
-			})
+			ttl, err := decode(x, maxBody, decodeTTL)
 			if err != nil {
 				return client.Step{}, err
 			}
@@ -56,7 +63,7 @@ func stepAnswer(s store.Step, err error) (client.Step, error) { return stepBody(
 func stepBody(s store.Step) client.Step {
 	return client.Step{
 		ID: s.ID, Name: s.Request.Step, Sandbox: s.Sandbox, Run: s.Run, State: string(s.State),
-		Capabilities: capabilities(s.Granted), CreatedAt: s.CreatedAt, ExpiresAt: s.ExpiresAt,
+		Capabilities: capabilities(s.Granted), CreatedAt: s.CreatedAt, ExpiresAt: s.ExpiresAt, Escalation: escalationBody(s),
 	}
 }
 
@@ -64,10 +71,17 @@ func capabilities(all []capability.Capability) []client.Capability {
 	return list(all, capabilityBody).Items
 }
 
-func capabilityBody(c capability.Capability) client.Capability {
-	body := client.Capability{Type: string(c.Type), Host: c.Host, Methods: c.Methods, Paths: c.Paths, Mount: c.Mount, Mode: string(c.Mode)}
-	if c.Ports != nil {
-		body.Ports = list(c.Ports, func(port int) client.Port { return client.Port(port) }).Items
+func capabilityBody(c capability.Capability) client.Capability { return recast[client.Capability](c) }
+
+// recast converts between two types that have the same JSON.
+func recast[To any](from any) (to To) {
+	if encoded, err := json.Marshal(from); err != nil || json.Unmarshal(encoded, &to) != nil {
+		panic(fmt.Sprintf("%T and %T differ in their JSON", from, to))
 	}
-	return body
+	return to
+}
+
+func decodeTTL(n *document.Node) int {
+	n.OnlyFields([]string{"ttl_seconds"})
+	return n.Get("ttl_seconds").Count()
 }

@@ -15,6 +15,7 @@ const jsonLines = "application/x-ndjson"
 type stream struct {
 	response  http.ResponseWriter
 	mediaType string
+	status    int
 	begun     bool
 }
 
@@ -22,6 +23,7 @@ func (s *stream) Write(data []byte) (int, error) {
 	if !s.begun {
 		s.begun = true
 		s.response.Header().Set("Content-Type", s.mediaType)
+		s.response.WriteHeader(s.status)
 	}
 	n, err := s.response.Write(data)
 	if err == nil {
@@ -33,10 +35,10 @@ func (s *stream) Write(data []byte) (int, error) {
 func (s *stream) send(event any) error { return json.NewEncoder(s).Encode(event) }
 
 // serveStream registers a route that answers with JSON Lines of one type, or with bytes.
-func serveStream[In any](d door, op operation, line any, handle func(exchange, *In, *stream) error) {
+func serveStream[In any](d door, op operation, line any, handle func(exchange, *In, *stream) error) *huma.Operation {
 	documented := register(d, op, func(x exchange, in *In) (*huma.StreamResponse, error) {
 		return &huma.StreamResponse{Body: func(huma.Context) {
-			out := &stream{response: x.response, mediaType: mediaTypeOf(line, jsonLines)}
+			out := &stream{response: x.response, mediaType: mediaTypeOf(line, jsonLines), status: http.StatusOK}
 			switch err := handle(x, in, out); {
 			case err == nil:
 			case !out.begun:
@@ -50,4 +52,5 @@ func serveStream[In any](d door, op operation, line any, handle func(exchange, *
 		}}, nil
 	})
 	documented.Responses["200"].Content = d.content(jsonLines, line)
+	return documented
 }

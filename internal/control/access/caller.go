@@ -20,7 +20,7 @@ type Role = string
 const (
 	Admin    Role = "admin"    // everything within its tenant
 	Agent    Role = "agent"    // starts runs under its policies, and uses those runs
-	Approver Role = "approver" // reads the tenant's runs, and changes nothing in them
+	Approver Role = "approver" // reads the tenant's runs, decides their escalations, and revokes
 	RunKey   Role = "run"      // uses one run, and starts no other
 )
 
@@ -75,6 +75,17 @@ func (c Caller) admit(kind string, lookupErr error, visible bool, intent Intent)
 		return c.Require("use a "+kind, Admin, Agent, RunKey)
 	}
 	return nil
+}
+
+// FindKey returns a key of the caller's tenant or, for an operator, of any.
+func (c Caller) FindKey(ctx context.Context, db store.Reader, id string) (store.APIKey, error) {
+	key, err := db.APIKey(ctx, id)
+	return key, c.admit("key", err, key.Tenant == c.Tenant || c.IsOperator(), ToRead)
+}
+
+// Inside returns the caller that a sandbox's own processes are: it has no more than its run's key.
+func Inside(sandbox store.Sandbox) Caller {
+	return Caller{store.APIKey{ID: sandbox.ID(), Name: "inside " + sandbox.ID(), Tenant: sandbox.Tenant, Role: RunKey, Run: sandbox.Run, Parent: sandbox.StartedBy}}
 }
 
 // FindRun returns a run that the caller may read or use.

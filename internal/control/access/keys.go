@@ -9,6 +9,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/ids"
 	"github.com/writ-sandbox/writ/internal/control/store"
@@ -87,6 +88,8 @@ func (k Keys) Create(ctx context.Context, caller Caller, request KeyRequest) (Is
 		return Issued{}, err
 	case !slices.Contains([]Role{Admin, Agent, Approver}, request.Role):
 		return Issued{}, fault.New(fault.Invalid, "role must be %s, %s or %s", Admin, Agent, Approver)
+	case request.Name == ledger.ByPolicy:
+		return Issued{}, fault.New(fault.Invalid, "in the ledger the name %q stands for a rule, so no key can have it", ledger.ByPolicy)
 	case request.Role != Agent && len(request.Policies) > 0:
 		return Issued{}, fault.New(fault.Invalid, "policies limit only a key with the role %s", Agent)
 	}
@@ -111,8 +114,7 @@ func (k Keys) Delete(ctx context.Context, caller Caller, id string) error {
 		return err
 	}
 	return k.Store.Write(ctx, func(tx store.Tx) error {
-		key, err := tx.APIKey(ctx, id)
-		if err := caller.admit("key", err, key.Tenant == caller.Tenant || caller.IsOperator(), ToUse); err != nil {
+		if _, err := caller.FindKey(ctx, tx.Reader, id); err != nil {
 			return err
 		}
 		return tx.DeleteAPIKey(ctx, id)

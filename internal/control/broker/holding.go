@@ -7,9 +7,13 @@ import (
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/grant"
+	"github.com/writ-sandbox/writ/internal/authority/policy"
+	"github.com/writ-sandbox/writ/internal/authority/token"
 	"github.com/writ-sandbox/writ/internal/control/access"
+	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/control/terms"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
@@ -19,8 +23,12 @@ type holding struct {
 	credentials map[string]*pb.Credential
 }
 
-func (b Broker) hold(ctx context.Context, tenant string, run store.RunTerms, authority capability.Authority) (holding, error) {
-	h := holding{grant.Terms{Authority: authority, Upstreams: map[string]grant.Upstream{}}, map[string]*pb.Credential{}}
+// hold prepares what a step's host gets. If a credential cannot be had, it returns the rest with the error.
+func (b *Broker) hold(ctx context.Context, sandbox store.Sandbox, run *terms.Compiled, step store.Step, authority capability.Authority) (h holding, err error) {
+	h = holding{grant.Terms{
+		Authority: authority, Upstreams: map[string]grant.Upstream{}, Adopt: step.Request.Adopt, Borrower: step.Borrower,
+		Revision: step.Revision, Deadline: step.ExpiresAt, TTL: time.Until(step.ExpiresAt),
+	}, map[string]*pb.Credential{}}
 	for host, upstream := range run.Terms.Policy.Upstreams {
 		credential, overHTTP := upstream.Credential, authority.ReachesHTTP(host)
 		if credential != nil && credential.Placeholder != "" {
@@ -30,32 +38,88 @@ func (b Broker) hold(ctx context.Context, tenant string, run store.RunTerms, aut
 			return c.Type == capability.TCP && capability.MatchHost(c.Host, host)
 		})
 		if overHTTP || overTCP {
-			h.terms.Upstreams[host] = grant.Upstream{Origin: upstream.Origin, CAPEM: run.Certificates[host], Private: tenant == access.DefaultTenant}
+			h.terms.Upstreams[host] = grant.Upstream{Origin: upstream.Origin, CAPEM: run.Certificates[host], Private: sandbox.Tenant == access.DefaultTenant}
 		}
 		if credential == nil || !overHTTP {
 			continue
 		}
-		secret, err := b.Catalog.Reveal(ctx, tenant, *credential)
-		if err != nil {
-			return holding{}, err
+		secret, missing := b.valueOf(ctx, *credential, token.Subject{
+			Host: host, Tenant: sandbox.Tenant, Run: sandbox.Run, Sandbox: sandbox.ID(), Step: step.ID, StepName: step.Request.Step,
+			Authority: authority, Deadline: step.ExpiresAt,
+		})
+		if missing != nil {
+			err = missing
+			continue
 		}
 		header, value := credential.HeaderFor(secret)
 		h.credentials[host] = &pb.Credential{Header: header, Value: []byte(value)}
 	}
-	return h, nil
+	return h, err
+}
+
+func (b *Broker) valueOf(ctx context.Context, credential policy.Credential, subject token.Subject) (string, error) {
+	if credential.Token == nil {
+		return b.Catalog.Reveal(ctx, subject.Tenant, credential)
+	}
+	subject.Audience = credential.Token.Audience
+	minted, err := token.Mint(b.Router.Keyring.Keys().Token, subject, time.Now())
+	if err != nil {
+		return "", fault.New(fault.TooComplex, "no token can be minted for %s: %v", subject.Host, err)
+	}
+	return minted, nil
 }
 
 func (h holding) sign(link router.Link) (*pb.Holding, error) {
-	token, err := link.Hold(h.terms)
-	return &pb.Holding{Grant: token, Credentials: h.credentials}, err
+	signed, err := link.Hold(h.terms)
+	return &pb.Holding{Grant: signed, Credentials: h.credentials}, err
 }
 
-// Standing returns what a sandbox holds outside any step, until the end of its lifetime.
-func (b Broker) Standing(ctx context.Context, sandbox store.Sandbox, run store.RunTerms) (*pb.Holding, error) {
-	h, err := b.hold(ctx, sandbox.Tenant, run, run.Terms.Standing())
+func (b *Broker) deliver(ctx context.Context, sandbox store.Sandbox, step string, held holding) error {
+	link := b.Router.To(sandbox.Route, step)
+	signed, err := held.sign(link)
+	if err == nil {
+		_, err = router.Call(ctx, link.Steps().Open, signed)
+	}
+	return err
+}
+
+// expectDelivery keeps those who see a step open from using it before its host has it.
+func (b *Broker) expectDelivery(step string) (delivered func()) {
+	done := make(chan struct{})
+	b.delivering.Store(step, done)
+	return func() {
+		b.delivering.Delete(step)
+		close(done)
+	}
+}
+
+// awaitDelivery reports whether it had to wait.
+func (b *Broker) awaitDelivery(ctx context.Context, step string) bool {
+	entry, _ := b.delivering.Load(step)
+	done, waits := entry.(chan struct{})
+	if waits {
+		select {
+		case <-done:
+		case <-ctx.Done():
+		}
+	}
+	return waits
+}
+
+// standing is what a sandbox holds outside any step under its run's present labels, until the end of its lifetime.
+func (b *Broker) standing(ctx context.Context, sandbox store.Sandbox, run store.Run, compiled *terms.Compiled) (holding, error) {
+	asStep := store.Step{Revision: int64(len(run.Labels)), ExpiresAt: sandbox.ExpiresAt}
+	h, err := b.hold(ctx, sandbox, compiled, asStep, compiled.Standing(run.State()).Authority)
+	h.terms.StepsFromInside = compiled.Terms.Policy.StepsFromInside
+	return h, err
+}
+
+// FirstStanding signs a new sandbox's standing, and notes it there.
+func (b *Broker) FirstStanding(ctx context.Context, sandbox *store.Sandbox, run store.Run, compiled *terms.Compiled) (*pb.Holding, error) {
+	h, err := b.standing(ctx, *sandbox, run, compiled)
 	if err != nil {
 		return nil, err
 	}
-	h.terms.Deadline, h.terms.TTL = sandbox.ExpiresAt, time.Until(sandbox.ExpiresAt)
+	sandbox.Standing, sandbox.LabelsApplied = h.terms.Authority.Allow, len(run.Labels)
 	return h.sign(b.Router.To(sandbox.Route, ""))
 }

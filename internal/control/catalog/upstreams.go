@@ -65,7 +65,7 @@ func isPrivate(host string) bool {
 
 func (c Catalog) checkCredential(credential *policy.Credential) error {
 	switch {
-	case credential == nil:
+	case credential == nil || credential.Token != nil:
 	case c.Local == nil && credential.Env != "":
 		return errors.New("env works only under writ run; store the value as a secret")
 	case c.Local != nil && credential.Secret != "":

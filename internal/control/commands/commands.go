@@ -25,7 +25,7 @@ const MaxDenials = 100
 // Commands is the commands of every sandbox.
 type Commands struct {
 	Store  *store.Store
-	Broker broker.Broker
+	Broker *broker.Broker
 }
 
 // Watcher is told of a command's start, and then of its output. An error from it abandons the command.
@@ -38,6 +38,8 @@ type Watcher interface {
 type Result struct {
 	Exit    *pb.Exit
 	Denials []ledger.Action
+	// Pending is set if nothing was run, because the command's step waits for approval.
+	Pending *store.Step
 }
 
 // Run runs a command, and kills it if ctx ends first. For one in the background it returns at the start, with no Exit.
@@ -50,6 +52,9 @@ func (c Commands) Run(ctx context.Context, caller access.Caller, sandbox string,
 		step, err := c.Broker.Open(ctx, caller, sandbox, *request.StepRequest)
 		if err != nil {
 			return Result{}, err
+		}
+		if step.State == store.StepPending {
+			return Result{Pending: &step}, nil
 		}
 		request.StepID = step.ID
 		closeStep = func() error {
@@ -151,7 +156,7 @@ func (c Commands) result(ctx context.Context, target broker.Target, id string, e
 		return Result{}, flushErr
 	}
 	denials, err := c.Store.Denials(ctx, target.Sandbox.Run, id, MaxDenials)
-	return Result{exit, denials}, err
+	return Result{Exit: exit, Denials: denials}, err
 }
 
 // Attach follows a command from an offset of its output. The command does not depend on it.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/writ-sandbox/writ/internal/authority/budget"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 )
@@ -22,6 +23,8 @@ const (
 	EscalationRequired Code = policy.CodeEscalationRequired
 	Forbidden          Code = policy.CodeForbidden
 	BudgetExhausted    Code = policy.CodeBudgetExhausted
+	EscalationDenied   Code = policy.CodeEscalationDenied
+	RunRevoked         Code = "run_revoked"
 	FileDenied         Code = "file_denied"
 	PermissionDenied   Code = "permission_denied"
 	NotFound           Code = "not_found"
@@ -58,6 +61,9 @@ func Unknown(kind string) *Error { return New(NotFound, "there is no such %s", k
 func From(err error) *Error {
 	if refusal, ok := errors.AsType[*policy.Refusal](err); ok {
 		return &Error{Code: Code(refusal.Code), Detail: refusal.Reason, Needs: refusal.Beyond}
+	}
+	if exhausted, ok := errors.AsType[*budget.Exhausted](err); ok {
+		return &Error{Code: BudgetExhausted, Detail: exhausted.Reason}
 	}
 	known, _ := errors.AsType[*Error](err)
 	return known

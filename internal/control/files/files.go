@@ -26,7 +26,7 @@ const maxPath = 4095
 // Files is the files of every sandbox.
 type Files struct {
 	Store  *store.Store
-	Broker broker.Broker
+	Broker *broker.Broker
 }
 
 // Place is a path as one step, or standing if Step is empty, sees it.

@@ -3,6 +3,7 @@ package intake
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -13,6 +14,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/control/broker"
 	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/keyring"
 	"github.com/writ-sandbox/writ/internal/control/lifecycle"
@@ -33,6 +35,7 @@ type Intake struct {
 	Keyring   *keyring.Keyring
 	Fleet     *fleet.Fleet
 	Lifecycle lifecycle.Lifecycle
+	Broker    *broker.Broker
 }
 
 type workerKey struct{}
@@ -110,7 +113,8 @@ func (i Intake) Report(ctx context.Context, request *pb.ReportRequest) (*pb.Repo
 			return nil
 		}
 		sandbox.JournalOffset = answer.GetOffset()
-		if err := tx.Append(ctx, sandbox.Run, entries(sandbox, request.GetLines())...); err != nil {
+		seen := entries(sandbox, request.GetLines())
+		if err := cmp.Or(tx.Append(ctx, sandbox.Run, seen...), i.Broker.CountUnlimited(ctx, tx, sandbox.Run, seen)); err != nil {
 			return err
 		}
 		if request.GetEnding() != nil {

@@ -16,10 +16,11 @@ import (
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
-// What each key is for. The first two are Ed25519 seeds, the others certificate authorities.
+// What each key is for. The first three are Ed25519 seeds, the others certificate authorities.
 const (
 	forGrants  = "grant"
 	forLedger  = "ledger"
+	forTokens  = "token"
 	forGateway = "gateway-root"
 	forCluster = "cluster-root"
 	forAPI     = "api-root"
@@ -39,10 +40,10 @@ type Keyring struct {
 
 // Keys is the keyring at one moment.
 type Keys struct {
-	Grant, Ledger signing.Key
-	// GrantKeys are what workers and hosts accept, and LedgerKeys what verifies ledgers.
-	GrantKeys  *pb.KeySet
-	LedgerKeys signing.KeySet
+	Grant, Ledger, Token signing.Key
+	// GrantKeys are what workers and hosts accept, and Published what verifies ledgers and minted tokens.
+	GrantKeys *pb.KeySet
+	Published signing.KeySet
 	// The roots that guests trust, that Writ's own processes trust, and that clients of a server with no other certificate trust.
 	Gateway, Cluster, API certs.Issuer
 	// Replaced is closed when there are newer Keys.
@@ -65,7 +66,8 @@ func Open(ctx context.Context, db *store.Store, master Master) (*Keyring, error)
 		if err := errors.Join(gatewayErr, clusterErr, apiErr); err != nil {
 			return err
 		}
-		return put(ctx, tx, k.newSigningKey(forGrants, randomSeed()), k.newSigningKey(forLedger, master.ledgerSeed), gateway, cluster, api)
+		return put(ctx, tx, k.newSigningKey(forGrants, randomSeed()), k.newSigningKey(forLedger, master.ledgerSeed),
+			k.newSigningKey(forTokens, master.tokenSeed), gateway, cluster, api)
 	})
 }
 
@@ -128,7 +130,7 @@ func (k *Keyring) load(ctx context.Context, tx store.Tx) (*Keys, error) {
 	if err := errors.Join(rowsErr, versionErr); err != nil {
 		return nil, err
 	}
-	keys, grantKeys := &Keys{LedgerKeys: signing.KeySet{}, Replaced: make(chan struct{})}, signing.KeySet{}
+	keys, grantKeys := &Keys{Published: signing.KeySet{}, Replaced: make(chan struct{})}, signing.KeySet{}
 	for _, row := range rows {
 		secret, err := k.master.Unseal(place(row), row.Sealed)
 		if err == nil {
@@ -153,7 +155,10 @@ func (keys *Keys) add(row store.PrivateKey, secret []byte, grantKeys signing.Key
 		return unmarshalIssuer(secret, &keys.API)
 	case forLedger:
 		keys.Ledger = signing.KeyFromSeed([keySize]byte(secret))
-		keys.LedgerKeys[row.ID] = keys.Ledger.Public()
+		keys.Published[row.ID] = keys.Ledger.Public()
+	case forTokens:
+		keys.Token = signing.KeyFromSeed([keySize]byte(secret))
+		keys.Published[row.ID] = keys.Token.Public()
 	case forGrants:
 		key := signing.KeyFromSeed([keySize]byte(secret))
 		grantKeys[row.ID] = key.Public()

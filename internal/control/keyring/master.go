@@ -23,8 +23,8 @@ const keySize = 32
 // Master seals secrets and private keys. It is kept outside the database, so that a copy of that alone gives nothing away.
 type Master struct {
 	aead cipher.AEAD
-	// ledgerSeed makes the first ledger key. Databases that share a master key, as those of writ run do, thus share that too.
-	ledgerSeed [keySize]byte
+	// These make the first published keys. Databases that share a master key, as those of writ run do, thus share them too.
+	ledgerSeed, tokenSeed [keySize]byte
 }
 
 type masterFile struct {
@@ -51,7 +51,7 @@ func OpenMaster(path string) (Master, error) {
 	if json.Unmarshal(data, &file) != nil || file.Version != sealVersion || len(file.Key) != keySize {
 		return Master{}, fmt.Errorf("%s is not a master key of version %d", path, sealVersion)
 	}
-	derived, err := hkdf.Key(sha256.New, file.Key, nil, "writ master key 1", 2*keySize)
+	derived, err := hkdf.Key(sha256.New, file.Key, nil, "writ master key 1", 3*keySize)
 	if err != nil {
 		return Master{}, err
 	}
@@ -60,7 +60,7 @@ func OpenMaster(path string) (Master, error) {
 		return Master{}, err
 	}
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	return Master{aead, [keySize]byte(derived[keySize:])}, err
+	return Master{aead, [keySize]byte(derived[keySize:]), [keySize]byte(derived[2*keySize:])}, err
 }
 
 // Seal encrypts a value for one place, so that it cannot be moved to another row.

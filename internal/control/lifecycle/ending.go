@@ -26,6 +26,8 @@ func (l Lifecycle) RecordMissing(ctx context.Context, sandbox store.Sandbox) err
 func RecordEnding(ctx context.Context, tx store.Tx, sandbox store.Sandbox, ending *pb.Ending) error {
 	now := time.Now()
 	switch {
+	case sandbox.Reason == store.RunRevoked:
+		sandbox.State = store.Revoked
 	case sandbox.State == store.Stopping:
 		sandbox.State, sandbox.Reason = store.Deleted, "it was deleted"
 	case sandbox.State == store.Starting:
@@ -40,7 +42,7 @@ func RecordEnding(ctx context.Context, tx store.Tx, sandbox store.Sandbox, endin
 			return err
 		}
 	}
-	steps, err := tx.OpenSteps(ctx, sandbox.ID())
+	steps, err := tx.LiveSteps(ctx, sandbox.Run, sandbox.ID())
 	for i := 0; i < len(steps) && err == nil; i++ {
 		err = tx.EndStep(ctx, &steps[i], now, "", "its sandbox ended")
 	}

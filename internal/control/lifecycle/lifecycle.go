@@ -32,7 +32,7 @@ const (
 type Lifecycle struct {
 	Store       *store.Store
 	Runs        runs.Runs
-	Broker      broker.Broker
+	Broker      *broker.Broker
 	Router      router.Router
 	Provisioner fleet.Provisioner
 }
@@ -56,7 +56,7 @@ func (l Lifecycle) Create(ctx context.Context, caller access.Caller, request Req
 		Run:   run.ID, Tenant: run.Tenant, StartedBy: run.StartedBy, State: store.Starting, Template: request.Template, Limits: request.Limits,
 		CreatedAt: now, ExpiresAt: now.Add(time.Duration(request.LifetimeSeconds) * time.Second),
 	}
-	start, err := l.startRequest(ctx, sandbox, run.RunTerms)
+	start, err := l.startRequest(ctx, &sandbox, run)
 	if err != nil {
 		return store.Sandbox{}, err
 	}
@@ -66,10 +66,12 @@ func (l Lifecycle) Create(ctx context.Context, caller access.Caller, request Req
 				return err
 			}
 		}
-		if live, err := tx.CountLiveSandboxes(ctx, run.ID); err != nil || live >= MaxSandboxes {
-			return cmp.Or[error](err, fault.New(fault.LimitExceeded, "the run has %d sandboxes, which is the limit", MaxSandboxes))
+		if err := requireRoom(ctx, tx, run.ID); err != nil {
+			return err
 		}
-		started := ledger.Entry{Kind: ledger.ExecutionStarted, Sandbox: id, Execution: &sandbox.Route, By: caller.Name, ExpiresAt: sandbox.ExpiresAt}
+		started := ledger.Entry{
+			Kind: ledger.ExecutionStarted, Sandbox: id, Execution: &sandbox.Route, By: caller.Name, Capabilities: sandbox.Standing, ExpiresAt: sandbox.ExpiresAt,
+		}
 		return cmp.Or(tx.AddSandbox(ctx, sandbox), tx.Append(ctx, run.ID, started))
 	})
 	if err != nil {
@@ -83,6 +85,20 @@ func (l Lifecycle) Create(ctx context.Context, caller access.Caller, request Req
 	return sandbox, nil
 }
 
+func requireRoom(ctx context.Context, tx store.Tx, id string) error {
+	run, runErr := tx.Run(ctx, id)
+	live, liveErr := tx.LiveSandboxesOf(ctx, id)
+	switch err := cmp.Or(runErr, liveErr); {
+	case err != nil:
+		return err
+	case run.RevokedBy != "":
+		return broker.ErrRunRevoked
+	case len(live) >= MaxSandboxes:
+		return fault.New(fault.LimitExceeded, "the run has %d sandboxes, which is the limit", MaxSandboxes)
+	}
+	return nil
+}
+
 func (l Lifecycle) runFor(ctx context.Context, caller access.Caller, request Request) (run runs.Run, isNew bool, err error) {
 	if id := cmp.Or(request.Run, caller.Run); id != "" && request.Policy == "" {
 		run, err = l.Runs.Find(ctx, caller, id, access.ToUse)
@@ -92,8 +108,8 @@ func (l Lifecycle) runFor(ctx context.Context, caller access.Caller, request Req
 	return run, true, err
 }
 
-func (l Lifecycle) startRequest(ctx context.Context, sandbox store.Sandbox, run store.RunTerms) (*pb.StartRequest, error) {
-	standing, err := l.Broker.Standing(ctx, sandbox, run)
+func (l Lifecycle) startRequest(ctx context.Context, sandbox *store.Sandbox, run runs.Run) (*pb.StartRequest, error) {
+	standing, err := l.Broker.FirstStanding(ctx, sandbox, run.Run, run.Compiled)
 	if err != nil {
 		return nil, err
 	}
@@ -101,7 +117,7 @@ func (l Lifecycle) startRequest(ctx context.Context, sandbox store.Sandbox, run 
 	issuer, err := root.Intermediate("Writ gateway of "+sandbox.ID(), sandbox.CreatedAt, sandbox.ExpiresAt.Add(time.Minute))
 	return &pb.StartRequest{
 		Activation:      &pb.Activation{Standing: standing, IssuerCertificate: issuer.CertificateDER, IssuerKey: issuer.KeyDER},
-		RootCertificate: root.PEM(), Limits: wireLimits(sandbox.Limits),
+		RootCertificate: root.PEM(), Limits: wireLimits(sandbox.Limits), Asks: run.GivesHostsQuestions(),
 	}, err
 }
 
@@ -111,14 +127,27 @@ func (l Lifecycle) start(ctx context.Context, sandbox store.Sandbox, request *pb
 	if _, err := l.Router.To(sandbox.Route, "").Worker().Start(ctx, request); err != nil {
 		return router.Explain(err)
 	}
-	return l.Store.Write(ctx, func(tx store.Tx) error {
-		current, err := tx.Sandbox(ctx, sandbox.ID())
-		if err != nil || current.State != store.Starting {
-			return cmp.Or[error](err, fault.New(fault.Unavailable, "the sandbox ended while it was starting: %s", current.Reason))
+	// The run may have gained labels meanwhile, and nothing may run before standing has been held to them.
+	for {
+		var behind bool
+		err := l.Store.Write(ctx, func(tx store.Tx) error {
+			current, sandboxErr := tx.Sandbox(ctx, sandbox.ID())
+			run, runErr := tx.Run(ctx, sandbox.Run)
+			if err := cmp.Or(sandboxErr, runErr); err != nil || current.State != store.Starting {
+				return cmp.Or[error](err, fault.New(fault.Unavailable, "the sandbox ended while it was starting: %s", current.Reason))
+			}
+			if behind = current.LabelsApplied < len(run.Labels); !behind {
+				current.State = store.Running
+			}
+			return tx.UpdateSandbox(ctx, current)
+		})
+		if err != nil || !behind {
+			return err
 		}
-		current.State = store.Running
-		return tx.UpdateSandbox(ctx, current)
-	})
+		if err := l.Broker.RequalifyStanding(ctx, sandbox.ID()); err != nil {
+			return err
+		}
+	}
 }
 
 // Find returns a sandbox that has not been deleted.
@@ -150,7 +179,7 @@ func (l Lifecycle) Delete(ctx context.Context, caller access.Caller, id string) 
 			return err
 		}
 		if sandbox.State.Live() {
-			sandbox.State = store.Stopping
+			sandbox.State, sandbox.Reason = store.Stopping, ""
 		} else {
 			sandbox.State = store.Deleted
 		}

@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"io"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
@@ -16,6 +15,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/ids"
 	"github.com/writ-sandbox/writ/internal/control/keyring"
 	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/control/terms"
 )
 
 // Runs is the runs of every tenant.
@@ -23,6 +23,7 @@ type Runs struct {
 	Store   *store.Store
 	Catalog catalog.Catalog
 	Keyring *keyring.Keyring
+	Terms   *terms.Cache
 	// DefaultPolicy is for a caller that names none, and whose key names none.
 	DefaultPolicy string
 }
@@ -30,7 +31,7 @@ type Runs struct {
 // Run is a run with its terms.
 type Run struct {
 	store.Run
-	store.RunTerms
+	*terms.Compiled
 }
 
 // Prepare decides on a new run, which exists once it has been added in a transaction.
@@ -51,27 +52,35 @@ func (r Runs) Prepare(ctx context.Context, caller access.Caller, request policy.
 	if err != nil {
 		return Run{}, err
 	}
-	terms, err := named.Document.Narrow(request)
-	id := ids.New("run")
-	return Run{
-		store.Run{
-			ID: id, Tenant: caller.Tenant, StartedBy: caller.ID, Policy: name, PolicyVersion: named.Version, PolicyHash: named.Hash,
-			Metadata: request.Metadata, CreatedAt: store.Now(),
-		},
-		store.RunTerms{RunID: id, Terms: terms, Certificates: named.Certificates},
-	}, err
+	narrowed, err := named.Document.Narrow(request)
+	if err != nil {
+		return Run{}, err
+	}
+	run := store.Run{
+		ID: ids.New("run"), Tenant: caller.Tenant, StartedBy: caller.ID, Policy: name, PolicyVersion: named.Version, PolicyHash: named.Hash,
+		Metadata: request.Metadata, CreatedAt: store.Now(),
+	}
+	compiled, err := terms.Compile(store.RunTerms{RunID: run.ID, Terms: narrowed, Certificates: named.Certificates})
+	if err != nil {
+		return Run{}, err
+	}
+	run.Labels = compiled.Standing(run.State()).Labels
+	return Run{run, compiled}, nil
 }
 
 // Add stores a prepared run, and begins its ledger.
 func (run Run) Add(ctx context.Context, tx store.Tx, caller access.Caller) error {
-	document, err := json.Marshal(run.Terms.Policy)
-	if err = errors.Join(err, tx.AddRun(ctx, run.Run, run.RunTerms)); err != nil {
+	document, documentErr := json.Marshal(run.Terms.Policy)
+	ownBudget, budgetErr := json.Marshal(run.Terms.Budget)
+	// Revoking a key revokes its runs, so none may be added for one that has just gone.
+	_, keyErr := tx.APIKey(ctx, caller.ID)
+	if err := errors.Join(documentErr, budgetErr, keyErr, tx.AddRun(ctx, run.Run, run.RunTerms)); err != nil {
 		return err
 	}
 	return tx.Append(ctx, run.ID, ledger.Entry{
 		Kind: ledger.RunStarted, Version: ledger.Version, Run: run.ID, Tenant: run.Tenant, By: caller.Name, Metadata: run.Metadata,
 		PolicyName: run.Policy, PolicyHash: run.PolicyHash, Policy: document,
-		Scope: run.Terms.Scope, TTLSeconds: time.Duration(run.Terms.MaxTTL).Seconds(),
+		Scope: run.Terms.Scope, Budget: ownBudget, Labels: run.Labels, TTLSeconds: time.Duration(run.Terms.MaxTTL).Seconds(),
 	})
 }
 
@@ -82,9 +91,7 @@ func (r Runs) Start(ctx context.Context, caller access.Caller, request policy.Ru
 	}
 	issued := caller.IssueRunKey(run.ID)
 	return run, issued.Secret, r.Store.Write(ctx, func(tx store.Tx) error {
-		// Deleting a key deletes its runs' keys, so none may be added for one that has just gone.
-		_, err := tx.APIKey(ctx, caller.ID)
-		return errors.Join(err, run.Add(ctx, tx, caller), tx.AddAPIKey(ctx, issued.APIKey))
+		return errors.Join(run.Add(ctx, tx, caller), tx.AddAPIKey(ctx, issued.APIKey))
 	})
 }
 
@@ -94,8 +101,8 @@ func (r Runs) Find(ctx context.Context, caller access.Caller, id string, intent 
 	if err != nil {
 		return Run{}, err
 	}
-	terms, err := r.Store.RunTerms(ctx, id)
-	return Run{run, terms}, err
+	compiled, err := r.Terms.Of(ctx, id)
+	return Run{run, compiled}, err
 }
 
 // List returns the runs that the caller can see.
@@ -104,38 +111,7 @@ func (r Runs) List(ctx context.Context, caller access.Caller, page store.Page) (
 	runs := make([]Run, len(found))
 	for i := 0; i < len(found) && err == nil; i++ {
 		runs[i].Run = found[i]
-		runs[i].RunTerms, err = r.Store.RunTerms(ctx, found[i].ID)
+		runs[i].Compiled, err = r.Terms.Of(ctx, found[i].ID)
 	}
 	return runs, err
-}
-
-// Export writes a run's ledger as it stands, and then its signed head.
-func (r Runs) Export(ctx context.Context, caller access.Caller, id string, to io.Writer) error {
-	const batch = 500
-	run, err := caller.FindRun(ctx, r.Store.Reader, id, access.ToRead)
-	if err != nil {
-		return err
-	}
-	tip, err := r.Store.Tip(ctx, run.ID)
-	if err != nil {
-		return err
-	}
-	for first := int64(1); first <= tip.Seq; first += batch {
-		lines, err := r.Store.Lines(ctx, run.ID, first, min(first+batch-1, tip.Seq))
-		var text []byte
-		for _, line := range lines {
-			text = append(append(text, line.Text...), '\n')
-		}
-		if err == nil {
-			_, err = to.Write(text)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	head, err := ledger.SignHead(r.Keyring.Keys().Ledger, run.ID, tip, time.Now())
-	if err == nil {
-		_, err = to.Write(append(head, '\n'))
-	}
-	return err
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/writ-sandbox/writ/internal/authority/budget"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 )
 
@@ -16,13 +17,24 @@ type Run struct {
 	PolicyVersion int64
 	PolicyHash    string
 	Metadata      map[string]string
-	// Steps counts grants and renewals.
-	Steps     int64
-	CreatedAt time.Time
+	// RevokedBy is a key's name, or empty.
+	RevokedBy string
+	// Labels only grow, so their number says whether a holder has been held to the latest.
+	Labels        []string
+	Spent, Raised budget.Amounts
+	CreatedAt     time.Time
 }
 
 func (r *Run) fields() []any {
-	return []any{&r.ID, &r.Tenant, &r.StartedBy, &r.Policy, &r.PolicyVersion, &r.PolicyHash, document{&r.Metadata}, &r.Steps, instant{&r.CreatedAt}}
+	return []any{
+		&r.ID, &r.Tenant, &r.StartedBy, &r.Policy, &r.PolicyVersion, &r.PolicyHash, document{&r.Metadata},
+		&r.RevokedBy, document{&r.Labels}, document{&r.Spent}, document{&r.Raised}, instant{&r.CreatedAt},
+	}
+}
+
+// State is what a policy decides by.
+func (r Run) State() policy.State {
+	return policy.State{Labels: r.Labels, Metadata: r.Metadata, Spent: r.Spent, Raised: r.Raised}
 }
 
 // RunTerms is the policy that a run began with, as the run narrowed it.
@@ -60,7 +72,13 @@ func (tx Tx) AddRun(ctx context.Context, run Run, terms RunTerms) error {
 	return tx.insert(ctx, "run_terms", terms.fields(), "")
 }
 
-// CountStep adds one to a run's steps.
-func (tx Tx) CountStep(ctx context.Context, run string) error {
-	return tx.change(ctx, "UPDATE runs SET steps = steps + 1 WHERE id = $1", run)
+// UpdateRun stores the revocation, labels and spending of one that was read in this transaction.
+func (tx Tx) UpdateRun(ctx context.Context, r Run) error {
+	return tx.change(ctx, "UPDATE runs SET revoked_by = $2, labels = $3, spent = $4, raised = $5 WHERE id = $1",
+		r.ID, r.RevokedBy, document{r.Labels}, document{r.Spent}, document{r.Raised})
+}
+
+// RunsStartedBy lists a key's runs that have not been revoked.
+func (r Reader) RunsStartedBy(ctx context.Context, key string) ([]Run, error) {
+	return all[Run](ctx, r, "SELECT * FROM runs WHERE started_by = $1 AND revoked_by = ''", key)
 }

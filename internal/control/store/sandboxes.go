@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 )
 
@@ -18,7 +19,11 @@ const (
 	Deleted  SandboxState = "deleted"
 	Expired  SandboxState = "expired"
 	Lost     SandboxState = "lost"
+	Revoked  SandboxState = "revoked"
 )
+
+// RunRevoked is the Reason of a sandbox that is stopping, or has stopped, for that.
+const RunRevoked = "its run was revoked"
 
 // Live reports whether the sandbox may have an execution.
 func (s SandboxState) Live() bool { return s == Starting || s == Running || s == Stopping }
@@ -40,7 +45,10 @@ type Sandbox struct {
 	Reason, Template       string
 	Limits                 Limits
 	// JournalOffset is how much of the execution's journal is in the ledger.
-	JournalOffset        int64
+	JournalOffset int64
+	// Standing is what it holds outside steps, and LabelsApplied how many of its run's labels its host is known to have been held to.
+	Standing             []capability.Capability
+	LabelsApplied        int
 	CreatedAt, ExpiresAt time.Time
 }
 
@@ -48,7 +56,7 @@ func (s *Sandbox) fields() []any {
 	return []any{
 		&s.Route.Sandbox, &s.Run, &s.Tenant, &s.StartedBy, &s.State, &s.Reason, &s.Template,
 		&s.Route.Generation, &s.Route.Worker, &s.Route.Substrate, &s.Route.Attempt,
-		document{&s.Limits}, &s.JournalOffset, instant{&s.CreatedAt}, instant{&s.ExpiresAt},
+		document{&s.Limits}, &s.JournalOffset, document{&s.Standing}, &s.LabelsApplied, instant{&s.CreatedAt}, instant{&s.ExpiresAt},
 	}
 }
 
@@ -71,10 +79,9 @@ func (r Reader) LiveSandboxes(ctx context.Context, worker string) ([]Sandbox, er
 	return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE state IN ('starting', 'running', 'stopping') AND worker = $1", worker)
 }
 
-// CountLiveSandboxes counts those of a run that may have an execution.
-func (r Reader) CountLiveSandboxes(ctx context.Context, run string) (int64, error) {
-	count, err := one[number](ctx, r, "SELECT count(*) FROM sandboxes WHERE run = $1 AND state IN ('starting', 'running', 'stopping')", run)
-	return count.value, err
+// LiveSandboxesOf lists those of a run that may have an execution.
+func (r Reader) LiveSandboxesOf(ctx context.Context, run string) ([]Sandbox, error) {
+	return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE run = $1 AND state IN ('starting', 'running', 'stopping')", run)
 }
 
 // SandboxesToStop lists those past their lifetime, and those whose start or stop was left unfinished.
@@ -88,7 +95,8 @@ func (tx Tx) AddSandbox(ctx context.Context, s Sandbox) error {
 	return tx.insert(ctx, "sandboxes", s.fields(), "")
 }
 
-// UpdateSandbox stores the state, reason and journal offset of one that was read in this transaction.
+// UpdateSandbox stores what can change of one that was read in this transaction.
 func (tx Tx) UpdateSandbox(ctx context.Context, s Sandbox) error {
-	return tx.change(ctx, "UPDATE sandboxes SET state = $2, reason = $3, journal_offset = $4 WHERE id = $1", s.ID(), s.State, s.Reason, s.JournalOffset)
+	return tx.change(ctx, "UPDATE sandboxes SET state = $2, reason = $3, journal_offset = $4, standing = $5, labels_applied = $6 WHERE id = $1",
+		s.ID(), s.State, s.Reason, s.JournalOffset, document{s.Standing}, s.LabelsApplied)
 }

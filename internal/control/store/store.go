@@ -10,13 +10,24 @@ import (
 	"io/fs"
 	"net/url"
 	"os"
+	"slices"
+	"sync/atomic"
+	"time"
 
 	"github.com/pressly/goose/v3"
-	_ "modernc.org/sqlite" // the driver
+	"modernc.org/sqlite"
+	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // ErrNotFound means that no row matched.
 var ErrNotFound = sql.ErrNoRows
+
+// IsDown reports whether an error means that the database is full, locked or cannot be written.
+func IsDown(err error) bool {
+	const primaryCode = 0xff
+	failure, ok := errors.AsType[*sqlite.Error](err)
+	return ok && slices.Contains([]int{sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY}, failure.Code()&primaryCode)
+}
 
 //go:embed migrations/*.sql
 var migrations embed.FS
@@ -25,6 +36,8 @@ var migrations embed.FS
 type Store struct {
 	Reader
 	writer *statements
+	// committed is closed and replaced at each commit.
+	committed atomic.Pointer[chan struct{}]
 }
 
 // Reader has the queries that need no transaction.
@@ -55,7 +68,8 @@ func Open(ctx context.Context, path string) (*Store, error) {
 	writer.SetMaxOpenConns(1)
 	readers.SetMaxOpenConns(maxReaders)
 	readers.SetMaxIdleConns(maxReaders)
-	s := &Store{Reader{db: &statements{DB: readers}}, &statements{DB: writer}}
+	s := &Store{Reader: Reader{db: &statements{DB: readers}}, writer: &statements{DB: writer}}
+	s.committed.Store(new(make(chan struct{})))
 	if err := migrate(ctx, writer); err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), s.Close())
 	}
@@ -93,7 +107,31 @@ func (s *Store) Write(ctx context.Context, change func(Tx) error) error {
 	if err := change(Tx{Reader{s.writer, tx}}); err != nil {
 		return err
 	}
-	return tx.Commit()
+	if err := tx.Commit(); err != nil {
+		return err
+	}
+	close(*s.committed.Swap(new(make(chan struct{}))))
+	return nil
+}
+
+// Await looks at once and after later commits, until look is satisfied or fails, or ctx ends, which is no error.
+func (s *Store) Await(ctx context.Context, look func() (satisfied bool, err error)) error {
+	// A busy server commits too often to look every time.
+	const pause = 20 * time.Millisecond
+	for {
+		committed := *s.committed.Load()
+		if satisfied, err := look(); satisfied || err != nil {
+			return err
+		}
+		time.Sleep(pause)
+		select {
+		case <-committed:
+		case <-ctx.Done():
+		}
+		if ctx.Err() != nil {
+			return nil
+		}
+	}
 }
 
 // Close waits for queries in progress.

@@ -44,7 +44,7 @@ func (b *Bridge) Activate(ctx context.Context, request *pb.ActivateRequest) (*pb
 	}
 	egress, err := gateway.New(gateway.Config{
 		Issuer: certs.Issuer{CertificateDER: activation.GetIssuerCertificate(), KeyDER: activation.GetIssuerKey()},
-		Owner:  b.findOwner, Record: b.record,
+		Owner:  b.findOwner, Record: b.record, Spend: b.spend, Hold: b.hold,
 	})
 	if err == nil {
 		err = egress.Attach(b.config.LinkFD)
@@ -56,7 +56,11 @@ func (b *Bridge) Activate(ctx context.Context, request *pb.ActivateRequest) (*pb
 	if err := s.install(held, activation.GetStanding().GetCredentials()); err != nil {
 		return nil, err
 	}
+	s.lookup(standing).revision = held.Terms.Revision
 	b.steps.Store(s)
+	if held.Terms.StepsFromInside {
+		go b.serveInside()
+	}
 	return &pb.ActivateResponse{GuestIdentity: configured.GetIdentity()}, nil
 }
 
@@ -72,7 +76,7 @@ func (b *Bridge) record(r gateway.Record) error {
 	}
 	err := b.config.Journal.Record(ledger.Observation{Kind: kind, Step: r.Owner.Step, Action: ledger.Action{
 		Command: r.Owner.Command, Protocol: r.Protocol, Method: r.Method, Host: r.Host, Port: r.Port, Path: r.Path,
-		Credential: r.Credential, Code: r.Code, Reason: r.Reason, Needs: r.Needs,
+		Query: r.Query, BytesOut: r.BytesOut, Sums: r.Sums, Credential: r.Credential, Code: r.Code, Reason: r.Reason, Needs: r.Needs,
 	}})
 	if errors.Is(err, journal.ErrTooFast) {
 		return gateway.ErrTooFast

@@ -44,14 +44,16 @@ type Bridge struct {
 	guest  pb.GuestServiceClient
 	calls  chan struct{}
 
-	claimed atomic.Bool
-	keys    atomic.Pointer[signing.KeySet]
-	steps   atomic.Pointer[steps]
+	questions questions
+	claimed   atomic.Bool
+	keys      atomic.Pointer[signing.KeySet]
+	steps     atomic.Pointer[steps]
 }
 
 // New returns the handler for the host's socket.
 func New(config Config) http.Handler {
 	b := &Bridge{config: config, calls: make(chan struct{}, MaxCalls)}
+	b.questions.outbox, b.questions.waiting = make(chan *pb.Ask), map[uint64]waiter{}
 	b.keys.Store(&signing.KeySet{})
 	b.guest = pb.NewGuestServiceClient(guard.Caller{Transport: config.Guest}, "http://guest",
 		connect.WithReadMaxBytes(layout.MaxMessage), connect.WithAcceptCompression("gzip", nil, nil))
@@ -112,7 +114,7 @@ type stepService struct{ *Bridge }
 func (s stepService) Open(ctx context.Context, holding *pb.Holding) (*pb.OpenResponse, error) {
 	call := guard.Grant(ctx)
 	held, err := grant.Verify(s.Keys(), holding.GetGrant(), grant.Holding, time.Now())
-	if err != nil || held.Route != call.Route || held.Step != call.Step || held.Step == standing {
+	if err != nil || held.Route != call.Route || held.Step != call.Step {
 		return nil, connect.NewError(connect.CodeUnauthenticated, errors.New("the step's grant is not for this step of this execution"))
 	}
 	return &pb.OpenResponse{}, s.steps.Load().open(held, holding.GetCredentials())

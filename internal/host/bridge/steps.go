@@ -74,7 +74,7 @@ func (s *steps) setDeadline(st *step, deadline time.Time) {
 	st.deadline = deadline
 }
 
-// open opens a step, or renews one that is still open.
+// open opens a step, or replaces the terms of standing or of a step that is still open.
 func (s *steps) open(held grant.Grant, credentials map[string]*pb.Credential) error {
 	now := time.Now()
 	deadline := now.Add(held.Terms.Remaining(now))
@@ -85,7 +85,11 @@ func (s *steps) open(held grant.Grant, credentials map[string]*pb.Credential) er
 	switch {
 	case st.ended:
 		return connect.NewError(connect.CodeFailedPrecondition, errStepEnded)
-	case !isNew && held.Terms.Revision <= st.revision:
+	case (!isNew || held.Step == standing) && held.Terms.Revision <= st.revision:
+		return nil
+	case held.Step == standing:
+		st.revision = held.Terms.Revision
+		s.gateway.Narrow(standing, held.Terms.Authority, upstreams(held.Terms, credentials))
 		return nil
 	case !deadline.After(now), !isNew && !st.expiry.Stop():
 		return connect.NewError(connect.CodeFailedPrecondition, errors.Join(errStepEnded, s.closeLocked(held.Step, st)))
@@ -96,7 +100,7 @@ func (s *steps) open(held grant.Grant, credentials map[string]*pb.Credential) er
 			return err
 		}
 	} else {
-		s.gateway.Open(held.Step, held.Terms.Authority, upstreams(held.Terms, credentials))
+		s.gateway.Narrow(held.Step, held.Terms.Authority, upstreams(held.Terms, credentials))
 	}
 	st.revision = held.Terms.Revision
 	s.setDeadline(st, deadline)
@@ -107,6 +111,10 @@ func (s *steps) open(held grant.Grant, credentials map[string]*pb.Credential) er
 // install asks the guest first, so that one which stalls holds no authority meanwhile.
 func (s *steps) install(held grant.Grant, credentials map[string]*pb.Credential) error {
 	authority := held.Terms.Authority
+	if borrower := held.Terms.Borrower; borrower != nil {
+		s.gateway.Lend(held.Step, gateway.Owner(*borrower), authority, upstreams(held.Terms, credentials))
+		return nil
+	}
 	scope := &pb.OpenScopeRequest{Step: held.Step, Root: authority.HasRoot(), Adopt: int32(held.Terms.Adopt), Env: map[string]string{}}
 	for _, rule := range authority.Files() {
 		scope.Files = append(scope.Files, &pb.FileRule{Path: rule.Path, Read: rule.Access >= capability.AccessRead, Write: rule.Access == capability.AccessWrite})
@@ -152,8 +160,8 @@ func (s *steps) closeLocked(id string, st *step) error {
 	if st.expiry != nil {
 		st.expiry.Stop()
 	}
-	s.setDeadline(st, time.Time{})
 	s.gateway.End(id)
+	s.setDeadline(st, time.Time{})
 	s.journal.Settle()
 	time.AfterFunc(remembered, func() {
 		s.mu.Lock()

@@ -52,10 +52,14 @@ CREATE TABLE runs (
     policy_version BIGINT NOT NULL,
     policy_hash    TEXT NOT NULL,
     metadata       TEXT NOT NULL,
-    steps          BIGINT NOT NULL,
+    revoked_by     TEXT NOT NULL,
+    labels         TEXT NOT NULL,
+    spent          TEXT NOT NULL,
+    raised         TEXT NOT NULL,
     created_at     BIGINT NOT NULL
 );
 CREATE INDEX runs_by_tenant ON runs (tenant, id);
+CREATE INDEX runs_by_key ON runs (started_by);
 
 -- Apart from runs, whose rows are rewritten at every step.
 CREATE TABLE run_terms (
@@ -88,6 +92,8 @@ CREATE TABLE sandboxes (
     attempt        BIGINT NOT NULL,
     limits         TEXT NOT NULL,
     journal_offset BIGINT NOT NULL,
+    standing       TEXT NOT NULL,
+    labels_applied BIGINT NOT NULL,
     created_at     BIGINT NOT NULL,
     expires_at     BIGINT NOT NULL
 );
@@ -96,15 +102,21 @@ CREATE INDEX sandboxes_by_run ON sandboxes (run, state);
 CREATE INDEX sandboxes_by_state ON sandboxes (state, expires_at);
 
 CREATE TABLE steps (
-    id         TEXT PRIMARY KEY,
-    sandbox    TEXT NOT NULL REFERENCES sandboxes,
-    run        TEXT NOT NULL,
-    state      TEXT NOT NULL,
-    request    TEXT NOT NULL,
-    granted    TEXT NOT NULL,
-    revision   BIGINT NOT NULL,
-    created_at BIGINT NOT NULL,
-    expires_at BIGINT NOT NULL
+    id             TEXT PRIMARY KEY,
+    sandbox        TEXT NOT NULL REFERENCES sandboxes,
+    run            TEXT NOT NULL,
+    state          TEXT NOT NULL,
+    -- A key's ID.
+    asked_by       TEXT NOT NULL,
+    request        TEXT NOT NULL,
+    granted        TEXT NOT NULL,
+    escalation     TEXT NOT NULL,
+    borrower       TEXT NOT NULL,
+    revoked_by     TEXT NOT NULL,
+    revision       BIGINT NOT NULL,
+    labels_applied BIGINT NOT NULL,
+    created_at     BIGINT NOT NULL,
+    expires_at     BIGINT NOT NULL
 );
 CREATE INDEX steps_by_sandbox ON steps (sandbox, id);
-CREATE INDEX steps_open ON steps (sandbox, expires_at) WHERE state = 'open';
+CREATE INDEX steps_live ON steps (run, sandbox) WHERE state IN ('open', 'pending');

@@ -1,0 +1,142 @@
+package broker
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/authority/policy"
+	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/store"
+)
+
+// Requalify returns when every step and every sandbox's standing in a run has
+// lost what the run's labels cost it, connections included. It may be repeated.
+func (b *Broker) Requalify(ctx context.Context, id string) error {
+	run, runErr := b.Store.Run(ctx, id)
+	sandboxes, sandboxesErr := b.Store.LiveSandboxesOf(ctx, id)
+	steps, stepsErr := b.Store.LiveSteps(ctx, id, "")
+	if err := cmp.Or(runErr, sandboxesErr, stepsErr); err != nil {
+		return err
+	}
+	var all errgroup.Group
+	for _, sandbox := range sandboxes {
+		all.Go(func() error {
+			var err error
+			for _, step := range steps {
+				if step.Sandbox == sandbox.ID() && step.State == store.StepOpen && step.LabelsApplied < len(run.Labels) {
+					err = cmp.Or(err, b.requalifyStep(ctx, sandbox, step.ID))
+				}
+			}
+			// Standing comes last, so a sandbox that is up to date has no step that is not. One that is starting catches up by itself.
+			if err == nil && sandbox.State != store.Starting && sandbox.LabelsApplied < len(run.Labels) {
+				err = b.RequalifyStanding(ctx, sandbox.ID())
+			}
+			if fault.Is(b.Diagnose(ctx, Target{Sandbox: sandbox}, err), fault.SandboxEnded) && !b.isLive(ctx, sandbox.ID()) {
+				return nil
+			}
+			return err
+		})
+	}
+	return all.Wait()
+}
+
+func (b *Broker) isLive(ctx context.Context, id string) bool {
+	sandbox, err := b.Store.Sandbox(ctx, id)
+	return err != nil || sandbox.State.Live()
+}
+
+// RequalifyStanding is Requalify for one sandbox's standing.
+func (b *Broker) RequalifyStanding(ctx context.Context, id string) error {
+	sandbox, err := b.Store.Sandbox(ctx, id)
+	if err != nil {
+		return err
+	}
+	var held holding
+	k, err := b.open(ctx, sandbox, func(k *books) (err error) {
+		// A credential that has gone must not keep standing from losing anything.
+		if held, err = b.standing(ctx, k.sandbox, k.run, k.terms); err != nil && fault.From(err) == nil {
+			return err
+		}
+		if sameCapabilities(k.sandbox.Standing, held.terms.Authority.Allow) {
+			return nil
+		}
+		entry := k.entry(ledger.StandingChanged, "")
+		k.sandbox.Standing, entry.Capabilities = held.terms.Authority.Allow, held.terms.Authority.Allow
+		return cmp.Or(k.tx.UpdateSandbox(ctx, k.sandbox), k.record(entry))
+	})
+	if err == nil {
+		err = b.deliver(ctx, sandbox, "", held)
+	}
+	if err != nil {
+		return err
+	}
+	_, err = b.open(ctx, sandbox, func(later *books) error {
+		later.sandbox.LabelsApplied = max(later.sandbox.LabelsApplied, len(k.run.Labels))
+		return later.tx.UpdateSandbox(ctx, later.sandbox)
+	})
+	return err
+}
+
+func (b *Broker) requalifyStep(ctx context.Context, sandbox store.Sandbox, id string) error {
+	k, err := b.open(ctx, sandbox, func(k *books) (err error) {
+		if k.step, err = k.tx.Step(ctx, id); err != nil || !k.step.Holds(time.Now()) {
+			return err
+		}
+		return k.narrow()
+	})
+	if err == nil && k.held != nil {
+		err = b.deliver(ctx, sandbox, id, *k.held)
+	}
+	if (err == nil && k.held == nil) || fault.Is(err, fault.StepEnded) {
+		_, err = b.end(ctx, sandbox, k.step, "", "the run's labels no longer allow it")
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	return b.Store.Write(ctx, func(tx store.Tx) error {
+		step, err := tx.Step(ctx, id)
+		if err != nil {
+			return err
+		}
+		step.LabelsApplied = max(step.LabelsApplied, len(k.run.Labels))
+		return tx.PutStep(ctx, step)
+	})
+}
+
+// narrow sets k.held to what k.step keeps. Files and root cannot be taken from running processes, so losing those revokes it.
+func (k *books) narrow() error {
+	var approved *policy.Escalation
+	if k.step.Escalation != nil {
+		approved = &k.step.Escalation.Asked
+	}
+	kept, err := k.terms.Requalify(k.step.Granted, approved, k.run.State())
+	before, after := capability.Authority{Allow: k.step.Granted}, capability.Authority{Allow: kept.Allow}
+	if err != nil || before.HasRoot() != after.HasRoot() || !slices.Equal(before.Files(), after.Files()) {
+		k.step.RevokedBy = ledger.ByPolicy
+		return k.tx.PutStep(k.ctx, k.step)
+	}
+	k.step.Revision++
+	held, err := k.hold(k.ctx, k.sandbox, k.terms, k.step, kept)
+	if k.held = &held; err != nil && fault.From(err) == nil {
+		return err
+	}
+	if lost, err := capability.Uncovered(k.step.Granted, kept.Allow); err != nil || len(lost) > 0 {
+		entry := k.entry(ledger.StepNarrowed, "")
+		k.step.Granted, entry.Capabilities = kept.Allow, kept.Allow
+		if err := k.record(entry); err != nil {
+			return err
+		}
+	}
+	return k.tx.PutStep(k.ctx, k.step)
+}
+
+func sameCapabilities(a, b []capability.Capability) bool {
+	return slices.EqualFunc(a, b, func(a, b capability.Capability) bool { return a.String() == b.String() })
+}

@@ -1,0 +1,60 @@
+package intake
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/writ-sandbox/writ/internal/authority/budget"
+	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/grant"
+	"github.com/writ-sandbox/writ/internal/control/access"
+	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/ids"
+	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+)
+
+// Consult answers a question of a host's, which can be about its own execution alone.
+func (i Intake) Consult(ctx context.Context, request *pb.ConsultRequest) (*pb.Answer, error) {
+	var step store.Step
+	sandbox, err := i.Store.Sandbox(ctx, request.GetExecution().GetSandbox())
+	if err == nil && (!names(request.GetExecution(), sandbox) || sandbox.Route.Worker != caller(ctx)) {
+		err = fault.Unknown("execution")
+	}
+	if err == nil {
+		step, err = i.answer(ctx, sandbox, request.GetAsk())
+	}
+	if refusal := fault.From(err); refusal != nil {
+		return &pb.Answer{Code: string(refusal.Code), Detail: refusal.Detail}, nil
+	}
+	return &pb.Answer{Step: step.ID, TtlMs: max(time.Until(step.ExpiresAt).Milliseconds(), 0)}, err
+}
+
+var errUnreadable = fault.New(fault.Invalid, "the question cannot be read")
+
+func (i Intake) answer(ctx context.Context, sandbox store.Sandbox, ask *pb.Ask) (store.Step, error) {
+	switch question := ask.GetQuestion().(type) {
+	case *pb.Ask_Spend:
+		var cost budget.Amounts
+		if json.Unmarshal(question.Spend, &cost) != nil {
+			return store.Step{}, errUnreadable
+		}
+		return store.Step{}, i.Broker.Spend(ctx, sandbox, ask.GetStep(), cost)
+	case *pb.Ask_Held:
+		var needs capability.Capability
+		if json.Unmarshal(question.Held.GetNeeds(), &needs) != nil || ids.CheckName("command", question.Held.GetCommand()) != nil {
+			return store.Step{}, errUnreadable
+		}
+		return i.Broker.Hold(ctx, sandbox, grant.Borrower{Step: ask.GetStep(), Command: question.Held.GetCommand()}, needs)
+	case *pb.Ask_Open:
+		return i.Broker.OpenFromInside(ctx, sandbox, question.Open)
+	}
+	if err := i.Broker.RequireFromInside(ctx, sandbox, ask.GetStep()); err != nil {
+		return store.Step{}, err
+	}
+	if ask.GetRenew() {
+		return i.Broker.Renew(ctx, access.Inside(sandbox), ask.GetStep(), 0)
+	}
+	return i.Broker.Close(ctx, access.Inside(sandbox), ask.GetStep())
+}
