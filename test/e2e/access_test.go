@@ -42,6 +42,7 @@ func TestAnothersIDsLookLikeUnknownOnes(t *testing.T) {
 		"GET /v1/sandboxes/SANDBOX/files?path=/etc/passwd", "PUT /v1/sandboxes/SANDBOX/files?path=/tmp/x x",
 		"GET /v1/sandboxes/SANDBOX/files/watch?path=/", "GET /v1/sandboxes/SANDBOX/commands/c/output",
 		"GET /v1/steps/STEP", "POST /v1/steps/STEP/close", "POST /v1/steps/STEP/renew",
+		"POST /v1/steps/STEP/revoke", "POST /v1/steps/STEP/approve", "POST /v1/steps/STEP/deny", "POST /v1/runs/RUN/revoke", "GET /v1/runs/RUN/ledger/follow",
 	} {
 		for _, key := range strangers {
 			answer := func(names *strings.Replacer) string {
