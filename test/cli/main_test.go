@@ -112,6 +112,7 @@ func (p *process) String() string {
 func (u *user) start(args ...string) *process {
 	p := &process{Cmd: u.writ(args...), t: u.t}
 	p.Stdout, p.Stderr = p, p
+	p.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // away from the terminal of whoever runs the tests
 	must(u.t, p.Start())
 	return p
 }

@@ -45,3 +45,11 @@ func FuzzOutputStaysText(f *testing.F) {
 		}
 	})
 }
+
+func TestWrappedTextStaysBehindItsMargin(t *testing.T) {
+	var out strings.Builder
+	To(&out).Wrapped("> ", "| ", "abcd\n世界世界", 8)
+	if want := "> abcd\\\n| n世界\n| 世界\n"; out.String() != want {
+		t.Errorf("got %q, want %q", out.String(), want)
+	}
+}

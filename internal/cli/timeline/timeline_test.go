@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/writ-sandbox/writ/internal/authority/budget"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/cli/display"
@@ -37,6 +38,13 @@ func TestShow(t *testing.T) {
 		{Kind: ledger.StepExpired, Step: "s1"},
 		{Kind: ledger.Gap, Sandbox: "b1"},
 		{Kind: "later\nkind"},
+		{Kind: ledger.EscalationRequested, Step: "s3", Name: "sudo", By: "agent", Rule: "r", Beyond: root, Action: ledger.Action{Reason: "a\nb"}},
+		{Kind: ledger.EscalationDecided, Step: "s3", By: "ann", Decision: ledger.Approved, Raise: budget.Amounts{Steps: 2}, ExpiresAt: noon.Add(time.Minute)},
+		{Kind: ledger.RunLabelled, Labels: []string{"private"}},
+		{Kind: ledger.StepNarrowed, Step: "s3", Capabilities: root},
+		{Kind: ledger.StandingChanged},
+		{Kind: ledger.StepRevoked, Step: "s3", By: "ann"},
+		{Kind: ledger.RunRevoked, By: "ann"},
 	} {
 		entry.Time = noon.Add(time.Duration(i) * time.Second)
 		line, err := tip.Append(entry)
@@ -60,6 +68,18 @@ func TestShow(t *testing.T) {
 12:00:07.000  step "fetch" expired
 12:00:08.000  GAP: uses and denials of sandbox b1 may be missing
 12:00:09.000  later\nkind
+12:00:10.000  step "sudo" ESCALATES, asked by agent, under rule r (s3)
+                beyond the scope: root
+                in the agent's words: "a\nb"
+12:00:11.000  step "sudo" APPROVED by ann, until 12:01:00
+                raises the budget by steps=2
+12:00:12.000  the run is now labelled private
+12:00:13.000  step "sudo" narrowed
+                keeps root
+12:00:14.000  standing changed
+                keeps nothing
+12:00:15.000  step "sudo" REVOKED by ann
+12:00:16.000  the run was REVOKED by ann
 The export has no signed head: it was cut off.
 `
 	if err := Show(display.To(&out), strings.NewReader(export.String()), time.UTC); err != nil || out.String() != want {
