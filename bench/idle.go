@@ -3,6 +3,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -21,9 +22,11 @@ const (
 
 // idle counts the server too, shared among the sandboxes, each of which has run one command.
 func (b *bench) idle() error {
+	var sandboxes []string
 	for range idleSandboxes {
 		sandbox, err := b.create("default")
 		if err == nil {
+			sandboxes = append(sandboxes, sandbox)
 			err = b.runTrue(sandbox, "")
 		}
 		if err != nil {
@@ -38,7 +41,11 @@ func (b *bench) idle() error {
 	work := fmt.Sprintf("of each of %d idle sandboxes", idleSandboxes)
 	b.table.limit("Memory (PSS) "+work, proportionalBytes(processes)/1e6/idleSandboxes, 30, " MB")
 	b.table.limit("CPU "+work, 100*busy.Seconds()/idleWindow.Seconds()/idleSandboxes, 0.1, "% of a core")
-	return nil
+	var err error
+	for _, sandbox := range sandboxes {
+		err = errors.Join(err, b.server.Admin.DeleteSandbox(b.ctx, sandbox))
+	}
+	return err
 }
 
 // processorTime adds up the threads' run times, which are finer than the ticks in /proc/PID/stat.

@@ -53,7 +53,7 @@ func run(bin, runsc string, rounds int) (err error) {
 	for _, measure := range []func() error{
 		func() error { return b.coldStart(bare, runc) },
 		func() error { return b.step(bare) },
-		b.idle,
+		b.idle, b.revocation, b.decision, b.verification,
 	} {
 		if err := measure(); err != nil {
 			return err

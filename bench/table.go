@@ -86,7 +86,7 @@ func verdict(met bool) string {
 
 func (t table) print(to io.Writer) error {
 	aligned := tabwriter.NewWriter(to, 0, 0, 1, ' ', 0)
-	head := table{{"Work", "Writ", "Beside", "Its time", "Ratio", "Target"}, {"---", "---", "---", "---", "---", "---"}}
+	head := table{{"Work", "Writ", "Beside", "Its figure", "Ratio", "Target"}, {"---", "---", "---", "---", "---", "---"}}
 	for _, row := range append(head, t...) {
 		for _, cell := range row {
 			fmt.Fprintf(aligned, "| %s\t", cell)

@@ -39,7 +39,7 @@ type Step struct {
 	Escalation *Escalation `json:"escalation,omitempty"`
 }
 
-// Renewal asks for a new deadline, counted from now.
+// Renewal asks for a new deadline, counted from now. It never brings a deadline forward.
 type Renewal struct {
 	TTLSeconds int `json:"ttl_seconds,omitempty" doc:"The step's own by default" minimum:"0"`
 }

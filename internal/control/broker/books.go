@@ -158,6 +158,10 @@ func (k *books) grant(by string, decision policy.Decision, asked json.RawMessage
 	entry := k.entry(ledger.StepGranted, by)
 	step, run := k.step, k.run
 	step.Granted, step.ExpiresAt, step.LabelsApplied = decision.Authority.Allow, entry.Time.Add(decision.TTL), len(decision.Labels)
+	// A host that never hears of a renewal keeps the deadline that it has, so the ledger must not show an earlier one.
+	if step.State == store.StepOpen && step.ExpiresAt.Before(k.step.ExpiresAt) {
+		step.ExpiresAt = k.step.ExpiresAt
+	}
 	step.Revision++
 	held, err := k.hold(k.ctx, k.sandbox, k.terms, step, decision.Authority)
 	if err != nil {
