@@ -7,9 +7,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/writ-sandbox/writ/internal/testbed"
 )
@@ -60,10 +63,19 @@ func processorTime(pids []int) (total time.Duration) {
 }
 
 func proportionalBytes(pids []int) (total float64) {
-	for _, pid := range pids {
-		total += 1024 * numberAfter(fmt.Sprintf("/proc/%d/smaps_rollup", pid), "\nPss:")
+	for i, pid := range pids {
+		if !slices.ContainsFunc(pids[:i], func(earlier int) bool { return shareMemory(pid, earlier) }) {
+			total += 1024 * numberAfter(fmt.Sprintf("/proc/%d/smaps_rollup", pid), "\nPss:")
+		}
 	}
 	return total
+}
+
+// shareMemory finds gVisor's stub processes that have one address space, all of which each of them reports.
+func shareMemory(a, b int) bool {
+	const kcmpVM = 1
+	order, _, errno := unix.Syscall(unix.SYS_KCMP, uintptr(a), uintptr(b), kcmpVM)
+	return errno == 0 && order == 0
 }
 
 func numberAfter(file, label string) float64 {
