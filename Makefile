@@ -54,7 +54,7 @@ dist: workspace
 	LDFLAGS='$(LDFLAGS)' deploy/dist $(VERSION) $(PLATFORMS)
 
 lint: workspace $(TOOLS)/golangci-lint
-	go vet ./...
+	go vet -tags clients ./...
 	GOARCH=arm64 go vet ./internal/guest/bare
 	$(TOOLS)/golangci-lint run
 

@@ -3,15 +3,20 @@ package cli
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
+	"github.com/writ-sandbox/writ/internal/authority/preset"
 )
 
 func (a *app) policyCommand() *cobra.Command {
-	return group("policy", "Store and read policies",
+	return group("policy", "Write, try and store policies",
+		a.policyCheckCommand(), a.policyLearnCommand(), a.policyReplayCommand(),
+		a.leaf("schema", "Print the JSON Schema of a policy, for editors", a.printSchema),
+		a.leaf("presets", "List the presets and their parameters", a.listPresets),
 		a.remote("put NAME FILE", "Store a policy, from YAML or JSON", a.putPolicy),
 		a.remote("get NAME", "Print a policy, in a form that put accepts", a.getPolicy),
 		a.remote("list", "List policies", a.listPolicies),
@@ -53,4 +58,24 @@ func (a *app) listPolicies(ctx context.Context, c *client.Client, _ []string) er
 		})
 	}
 	return err
+}
+
+func (a *app) printSchema(context.Context, []string) error {
+	_, err := a.Stdout.Write(policy.Schema())
+	return err
+}
+
+func (a *app) listPresets(context.Context, []string) error {
+	printList(a, client.List[preset.Preset]{Items: policy.Presets()}, "NAME PARAMETERS ALLOWS", func(p preset.Preset) []string {
+		var names []string
+		for _, parameter := range p.Parameters {
+			if parameter.Required {
+				names = append(names, parameter.Name)
+			} else {
+				names = append(names, "["+parameter.Name+"]")
+			}
+		}
+		return []string{p.Name, strings.Join(names, " "), p.Summary}
+	})
+	return nil
 }

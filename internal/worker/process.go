@@ -49,7 +49,7 @@ func collectIfExited(fd uintptr) bool {
 		if ready > 0 {
 			_ = unix.Waitid(unix.P_PIDFD, int(fd), nil, unix.WEXITED, nil) // an earlier worker's host is not this one's child
 		}
-		if err != unix.EINTR { //nolint:errorlint // an errno
+		if err != unix.EINTR {
 			return ready > 0
 		}
 	}

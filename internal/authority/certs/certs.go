@@ -43,8 +43,8 @@ func NewRoot(name string, now time.Time) (Issuer, error) {
 
 // Intermediate returns an authority that can issue only leaves. It lasts until
 // notAfter, or until root expires if that is sooner.
-func (root Issuer) Intermediate(name string, now, notAfter time.Time) (Issuer, error) {
-	parent, parentKey, err := root.parse(now)
+func (i Issuer) Intermediate(name string, now, notAfter time.Time) (Issuer, error) {
+	parent, parentKey, err := i.parse(now)
 	if err != nil {
 		return Issuer{}, err
 	}

@@ -34,19 +34,17 @@ func Forward(w http.ResponseWriter, r *http.Request, hop Hop) {
 	// An upload can be refused while it is still arriving.
 	_ = http.NewResponseController(w).EnableFullDuplex()
 	proxy := httputil.ReverseProxy{
-		Transport: hop.Transport, BufferPool: &buffers, ErrorLog: Quiet,
+		Transport: finalAnswerOnly{hop.Transport}, BufferPool: &buffers, ErrorLog: Quiet,
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.Host = "http", "next", ""
 			p.Out.Header = copyHeaders(hop.Header, p.In.Header, "Content-Type", "Connect-Protocol-Version", "Connect-Timeout-Ms")
 			p.Out.Header.Set("Accept-Encoding", "identity")
-			p.Out = p.Out.WithContext(withoutInterimAnswers{p.Out.Context()})
 		},
 		ModifyResponse: func(response *http.Response) error {
 			if verdict := guard.Verdict(response); verdict != nil && hop.Trusted {
 				return verdict
 			}
 			response.Header = copyHeaders(http.Header{}, response.Header, "Content-Type")
-			response.Trailer = nil
 			return nil
 		},
 		ErrorHandler: Reject,
@@ -75,6 +73,20 @@ func copyHeaders(to, from http.Header, names ...string) http.Header {
 		}
 	}
 	return to
+}
+
+// finalAnswerOnly drops 1xx answers and trailers.
+type finalAnswerOnly struct{ http.RoundTripper }
+
+func (t finalAnswerOnly) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := t.RoundTripper.RoundTrip(r.WithContext(withoutInterimAnswers{r.Context()}))
+	if err != nil {
+		return nil, err
+	}
+	// The transport fills in the original's trailers at the end of the body.
+	final := *response
+	final.Trailer = nil
+	return &final, nil
 }
 
 // withoutInterimAnswers hides the proxy's trace hook, which would pass on 1xx answers with all their headers.

@@ -45,15 +45,42 @@ func through(t *testing.T, trusted bool, next http.HandlerFunc) string {
 	return string(answer)
 }
 
-func TestW5AGuestsVerdictHeaderDoesNotPass(t *testing.T) {
-	answer := through(t, false, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/proto")
-		w.Header().Set("Writ-Verdict", "refresh-route")
-		_, _ = io.WriteString(w, "message")
-	})
-	if !strings.HasPrefix(answer, "HTTP/1.1 200 ") || !strings.Contains(answer, "application/proto") ||
-		!strings.Contains(answer, "message") || strings.Contains(answer, "Writ-Verdict") {
-		t.Fatalf("the caller received %q", answer)
+func TestW5AGuestCannotGiveAVerdict(t *testing.T) {
+	const verdict, refresh = "Writ-Verdict", "refresh-route"
+	for name, around := range map[string]func(w http.ResponseWriter, body func()){
+		"in a header": func(w http.ResponseWriter, body func()) {
+			w.Header().Set(verdict, refresh)
+			body()
+		},
+		"in an interim answer": func(w http.ResponseWriter, body func()) {
+			w.Header().Set(verdict, refresh)
+			w.WriteHeader(http.StatusEarlyHints)
+			w.Header().Del(verdict)
+			body()
+		},
+		"in a trailer": func(w http.ResponseWriter, body func()) {
+			w.Header().Set("Trailer", verdict)
+			body()
+			w.Header().Set(verdict, refresh)
+		},
+		"in an unannounced trailer": func(w http.ResponseWriter, body func()) {
+			body()
+			w.Header().Set(http.TrailerPrefix+verdict, refresh)
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			answer := through(t, false, func(w http.ResponseWriter, _ *http.Request) {
+				w.Header().Set("Content-Type", "application/proto")
+				around(w, func() {
+					_, _ = io.WriteString(w, "message")
+					_ = http.NewResponseController(w).Flush()
+				})
+			})
+			if !strings.HasPrefix(answer, "HTTP/1.1 200 ") || !strings.Contains(answer, "application/proto") ||
+				!strings.Contains(answer, "message") || strings.Contains(answer, verdict) {
+				t.Fatalf("the caller received %q", answer)
+			}
+		})
 	}
 }
 

@@ -1,0 +1,172 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/writ-sandbox/writ/internal/authority/advice"
+	"github.com/writ-sandbox/writ/internal/authority/policy"
+)
+
+type checkFlags struct {
+	step    stepFlags
+	presets []string
+	state   policy.State
+	strict  bool
+}
+
+func (a *app) policyCheckCommand() *cobra.Command {
+	var f checkFlags
+	command := a.leaf("check FILE [REQUEST_FILE]", "Validate a policy, warn of mistakes, and explain a request's verdict",
+		func(_ context.Context, args []string) error { return a.checkPolicy(f, args) })
+	command.Long = command.Short + `.
+
+It needs no server. It exits 1 if the policy is invalid, or if the request is not granted at once.`
+	command.Example = `  writ policy check policy.yaml --allow 'GET billing.internal/invoices/42' --label private`
+	flags := command.Flags()
+	flags.StringArrayVar(&f.step.allow, "allow", nil, "ask for a `CAPABILITY`: 'GET host/path', 'tcp host:port', 'read DIR' or root")
+	flags.StringArrayVar(&f.step.write, "write", nil, "ask to write to `DIR`")
+	flags.StringArrayVar(&f.presets, "preset", nil, "ask for a preset: `NAME` or NAME:key=value,...")
+	flags.Var(flagValue(&f.step.ttlSeconds, "DURATION", parseSeconds), "ttl", "ask for a step this long")
+	flags.StringArrayVar(&f.state.Labels, "label", nil, "suppose that the run has this `LABEL`")
+	flags.StringToStringVar(&f.state.Metadata, "metadata", nil, "suppose that the run has this metadata: `KEY=VALUE`")
+	flags.BoolVar(&f.strict, "strict", false, "exit 1 if there is a warning")
+	return command
+}
+
+type checkResult struct {
+	Hash     string              `json:"hash"`
+	Warnings []advice.Warning    `json:"warnings"`
+	Request  *advice.Explanation `json:"request,omitempty"`
+}
+
+func (a *app) checkPolicy(f checkFlags, args []string) error {
+	document, _, err := readDocument(a, args[0], advice.Parse)
+	if err != nil {
+		return err
+	}
+	result := checkResult{Hash: document.Policy.Hash(), Warnings: document.Warnings()}
+	if len(args) == 2 {
+		if f.step.file, err = parseName(args[1]); err != nil {
+			return fmt.Errorf("REQUEST_FILE: %w", err)
+		}
+	}
+	if f.step.given() || f.presets != nil {
+		request, err := a.checkedRequest(f)
+		if err != nil {
+			return err
+		}
+		explanation, err := document.Explain(request, f.state)
+		if err != nil {
+			return err
+		}
+		result.Request = &explanation
+	}
+	a.printCheck(args[0], result)
+	if f.strict && len(result.Warnings) > 0 || result.Request != nil && result.Request.Verdict != advice.Granted {
+		return exitStatus(failed)
+	}
+	return nil
+}
+
+func (a *app) checkedRequest(f checkFlags) (policy.Request, error) {
+	if f.step.file != "" && f.presets != nil {
+		return policy.Request{}, errors.New("a step comes from a file or from --preset, not from both")
+	}
+	request, err := a.stepRequest(f.step, "check")
+	if err != nil {
+		return request, err
+	}
+	for _, spec := range f.presets {
+		expanded, err := policy.ExpandPreset(spec)
+		if err != nil {
+			return request, fmt.Errorf("--preset %w", err)
+		}
+		request.Capabilities = append(request.Capabilities, expanded...)
+	}
+	return request, nil
+}
+
+func (a *app) printCheck(file string, result checkResult) {
+	if a.asJSON {
+		a.out.JSON(result)
+		return
+	}
+	for _, w := range result.Warnings {
+		at := file
+		if w.Line > 0 {
+			at = fmt.Sprintf("%s:%d", file, w.Line)
+		}
+		a.out.Linef("%s: warning: %s: %s (%s)", at, w.Field, w.Message, w.Code)
+	}
+	if result.Request == nil {
+		a.out.Linef("%s is valid, with %s", file, counted(int64(len(result.Warnings)), "warning"))
+		return
+	}
+	a.printExplanation(*result.Request)
+}
+
+func (a *app) printExplanation(x advice.Explanation) {
+	for _, f := range x.Capabilities {
+		a.out.Linef("%s", f.Capability)
+		for _, c := range f.CoveredBy {
+			a.out.Linef("  covered by %s: %s", c.Place, c.Entry.Capability)
+		}
+		for _, c := range f.Beyond {
+			a.out.Linef("  beyond the scope: %s", c)
+		}
+		for _, c := range f.FailedWhen {
+			a.out.Linef("  %s would cover that, but its when fails: %s", c.Place, c.Entry.When)
+		}
+		for _, c := range f.CarvedBy {
+			a.out.Linef("  %s carves out %s", c.Place, c.Entry.Capability)
+		}
+		if f.Forbidden {
+			a.out.Linef("  all of it is forbidden")
+		}
+	}
+	for _, c := range x.EveryStep {
+		a.out.Linef("every_step adds %s", c)
+	}
+	if len(x.AddsLabels) > 0 {
+		a.out.Linef("a grant labels the run: %s", strings.Join(x.AddsLabels, ", "))
+	}
+	if x.Escalation != nil {
+		a.out.Linef("as an escalation: %s", describeRuling(*x.Escalation))
+	}
+	switch x.Verdict {
+	case advice.Granted:
+		a.out.Linef("granted, for %s", time.Duration(x.TTLSeconds*float64(time.Second)))
+	case advice.Pending:
+		a.out.Linef("pending: it waits for a person")
+	default:
+		a.out.Linef("refused (%s): %s", x.Code, x.Reason)
+	}
+}
+
+func describeRuling(r advice.Ruling) string {
+	rule := fmt.Sprintf("the rule %s, %s,", r.Rule, r.Place)
+	switch {
+	case r.Rule == "":
+		return r.Why
+	case r.Decision == policy.Allow:
+		return rule + " allows it"
+	case r.Decision == policy.Deny:
+		return rule + " denies it"
+	case len(r.Approvers) == 0:
+		return rule + " asks any approver"
+	}
+	return rule + " asks " + strings.Join(r.Approvers, " or ")
+}
+
+func counted(n int64, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
