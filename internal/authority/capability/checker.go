@@ -208,9 +208,26 @@ func (c *Checker) CheckTCP(host string, port int) (Permit, *Denial) {
 		permit.countAgainst(entries)
 	}
 	if e := c.summed.restrictingOpaque(host, port); e != nil {
-		return Permit{}, &Denial{Code: CodeAmountUnclear, Reason: "the budget " + c.metering.Sums[e.position].Name + " counts requests there, which an opaque connection would hide"}
+		return Permit{}, c.hiddenFrom(e)
 	}
 	return permit, nil
+}
+
+// CheckOpaqueHTTP is a further check of an opaque connection that leads to the canonical host's
+// HTTP server. Entries of forbid and sums that name no port then refuse it on any.
+func (c *Checker) CheckOpaqueHTTP(host string) *Denial {
+	onEveryPort := func(e *entry) bool { return e.Type == HTTP && len(e.Ports) == 0 }
+	if e := c.forbid.firstAt(host, onEveryPort); e != nil {
+		return forbiddenBy(e)
+	}
+	if e := c.summed.firstAt(host, onEveryPort); e != nil {
+		return c.hiddenFrom(e)
+	}
+	return nil
+}
+
+func (c *Checker) hiddenFrom(sum *entry) *Denial {
+	return &Denial{Code: CodeAmountUnclear, Reason: "the budget " + c.metering.Sums[sum.position].Name + " counts requests there, which an opaque connection would hide"}
 }
 
 // ReachesHTTP reports whether some request to the host may be allowed, on the

@@ -65,8 +65,12 @@ func (x *Index) restricting(r *parsedRequest) []*entry {
 
 // restrictingOpaque returns an entry that an opaque connection could get around, or nil.
 func (x *Index) restrictingOpaque(host string, port int) *entry {
+	return x.firstAt(host, func(e *entry) bool { return e.forbidsOpaquePort(port) })
+}
+
+func (x *Index) firstAt(host string, chosen func(*entry) bool) *entry {
 	for _, h := range x.containing(host) {
-		if i := slices.IndexFunc(h.all, func(e *entry) bool { return e.forbidsOpaquePort(port) }); i >= 0 {
+		if i := slices.IndexFunc(h.all, chosen); i >= 0 {
 			return h.all[i]
 		}
 	}

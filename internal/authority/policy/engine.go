@@ -52,7 +52,7 @@ func (t Terms) Compile() (*Engine, error) {
 			return nil, refusef(CodeInvalid, "%.300s: when: %v", entry.Capability, err)
 		}
 		if len(entry.Labels) > 0 {
-			e.labelled = append(e.labelled, entry)
+			e.labelled = append(append(e.labelled, entry), entry.atOrigins(p.Upstreams)...)
 		}
 	}
 	for _, rule := range p.Escalation {

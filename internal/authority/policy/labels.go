@@ -2,6 +2,7 @@ package policy
 
 import (
 	"slices"
+	"strings"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 )
@@ -25,6 +26,29 @@ func (e *Engine) automatics(entries []Entry) []automatic {
 		list = append(list, automatic{Capability: entry.Capability, when: entry.When, labels: sortedSet(labels)})
 	}
 	return list
+}
+
+// atOrigins returns the entry on every port of its hosts that have an origin of its type,
+// since all their ports lead there. For many such hosts it keeps its own pattern.
+func (e Entry) atOrigins(upstreams map[string]Upstream) []Entry {
+	const most = 16
+	if isLocal(e.Capability) {
+		return nil
+	}
+	e.Ports = capability.Ports{capability.AnyPort}
+	var entries []Entry
+	for host, upstream := range upstreams {
+		if !strings.HasPrefix(upstream.Origin, string(e.Type)) || !capability.MatchHost(e.Host, host) {
+			continue
+		}
+		if len(entries) == most {
+			return []Entry{e}
+		}
+		there := e
+		there.Host = host
+		entries = append(entries, there)
+	}
+	return entries
 }
 
 // survivesOwnScope reports whether the run's scope may leave some of what a and b share.

@@ -34,6 +34,19 @@ func TestOverlapPutsLabelsOnTheRun(t *testing.T) {
 	}
 }
 
+func TestAnotherPortOfAnOriginGivesItsLabels(t *testing.T) {
+	e := compile(t, `
+scope: [<GET billing/invoices/**|labels: [private]>, <tcp db:5432|labels: [private]>, <GET plain|labels: [private]>, <GET *:*>, <tcp *:*>]
+upstreams: {billing: {origin: "http://127.0.0.1:8081"}, db: {origin: "tcp://127.0.0.1:5432"}}`, "")
+	for wanted, isPrivate := range map[string]bool{
+		"GET billing:81/invoices/1": true, "tcp billing:81": true, "tcp db:1": true, "GET *:81": true, "GET billing:81/status": false, "GET plain:81": false,
+	} {
+		if d := mustDecide(t, e, asking(t, wanted), fresh, "granted"); slices.Contains(d.Labels, "private") != isPrivate {
+			t.Errorf("%s: got the labels %v", wanted, d.Labels)
+		}
+	}
+}
+
 func TestPrivateAndPublicAreNeverHeldTogether(t *testing.T) {
 	e := compile(t, privateAndPublic, "")
 	mustDecide(t, e, asking(t, "GET docs"), fresh, "granted")

@@ -81,8 +81,14 @@ func (ex *exchange) forward(w http.ResponseWriter, r *http.Request, relaying fun
 
 // trace lets a cut reset an HTTP/1 upstream, where cancelling would leave the kernel delivering what it has buffered.
 func (ex *exchange) trace() *httptrace.ClientTrace {
+	var sent atomic.Bool
 	return &httptrace.ClientTrace{
+		WroteHeaders: func() { sent.Store(true) },
 		GotConn: func(info httptrace.GotConnInfo) {
+			// net/http sends a request with no body again when a reused connection breaks, though the upstream may have acted on it.
+			if sent.Swap(false) && !ex.use.payAgain() {
+				ex.use.Reset()
+			}
 			conn, shared := info.Conn, ex.transport.Protocols.UnencryptedHTTP2()
 			if secured, ok := conn.(*tls.Conn); ok {
 				conn, shared = secured.NetConn(), secured.ConnectionState().NegotiatedProtocol == "h2"

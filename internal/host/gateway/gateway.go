@@ -72,8 +72,6 @@ type Gateway struct {
 
 	connections, handshakes, requests, upstreamConnections, heldRequests, parsers quota
 	bufferedBytes                                                                 atomic.Int64
-	// budgetOut is set by a cost that did not fit. Until one does, names are paid for before they are resolved.
-	budgetOut atomic.Bool
 
 	close func() error
 

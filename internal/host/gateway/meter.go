@@ -22,33 +22,45 @@ func (u *use) locateAndPay(route upstream, host string, port int, bytes int64) (
 	}
 	cost := budget.Amounts{Requests: 1, BytesOut: bytes, Sums: u.permit.Sums}
 
-	// Under a wildcard, the lookup itself sends bytes of the guest's choosing.
+	// Under a wildcard, the lookup itself sends bytes of the guest's choosing, so it is paid for whatever it finds.
 	_, notLiteral := netip.ParseAddr(host)
 	_, listed := u.grant.upstreams[host]
 	sendsName := notLiteral != nil && !listed && !u.grant.NamesHost(host)
-	payFirst := sendsName && u.step.gateway.budgetOut.Load()
-	if payFirst {
+	if sendsName {
 		if denial := u.spend(cost); denial != nil {
 			u.step.allowances.giveBack(u.allowances, counted)
 			return nil, denial, nil
 		}
-		u.step.gateway.budgetOut.Store(false)
 	}
 	found, denial, failure := u.step.locate(u.ctx, route, host, port)
-	refusedAfterLookup := denial != nil && sendsName && !payFirst
-	if denial == nil && !payFirst {
-		denial = u.spend(cost)
+	if !sendsName {
+		if denial == nil {
+			denial = u.spend(cost)
+		}
+		if denial != nil {
+			u.step.allowances.giveBack(u.allowances, counted)
+		}
 	}
 	if denial != nil {
-		u.step.allowances.giveBack(u.allowances, counted)
-		if refusedAfterLookup {
-			// Otherwise a domain that answers with private addresses could be told anything for free.
-			_ = u.pay(len(host))
-		}
 		return nil, denial, nil
 	}
 	u.record.BytesOut, u.record.Sums = bytes, u.permit.Sums
 	return found, nil, failure
+}
+
+// payAgain pays for and records another sending of a request, and reports whether it may go.
+func (u *use) payAgain() bool {
+	record, counted := u.record, tally{requests: 1, bytes: u.record.BytesOut}
+	denial := u.step.allowances.takeMore(u.allowances, counted)
+	if denial == nil {
+		if denial = u.spend(budget.Amounts{Requests: 1, BytesOut: record.BytesOut, Sums: record.Sums}); denial != nil {
+			u.step.allowances.giveBack(u.allowances, counted)
+		}
+	}
+	if denial != nil {
+		record.Credential, record.BytesOut, record.Sums = false, 0, nil
+	}
+	return u.step.record(record, denial) == nil && denial == nil
 }
 
 // spend takes from the run's budget those parts of a cost that it limits.
@@ -68,7 +80,6 @@ func (u *use) spend(cost budget.Amounts) *capability.Denial {
 		err = g.config.Spend(u.ctx, u.record.Owner, cost)
 	}
 	if exhausted, ok := errors.AsType[*budget.Exhausted](err); ok {
-		g.budgetOut.Store(true)
 		return deny(CodeBudgetExhausted, exhausted.Reason)
 	}
 	if err != nil {

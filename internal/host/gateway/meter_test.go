@@ -123,8 +123,8 @@ func TestNothingLeavesWhenSpendFails(t *testing.T) {
 	}
 }
 
-func TestLookupsUnderAWildcardAreNotFree(t *testing.T) {
-	p := &purse{limits: budget.Limits{BytesOut: new(int64(10))}}
+func TestLookupsUnderAWildcardArePaidForFirst(t *testing.T) {
+	p := &purse{limits: budget.Limits{BytesOut: new(int64(100))}}
 	var lookups atomic.Int64
 	w := newWorld(t, p.install, func(c *Config) {
 		c.Resolve = func(context.Context, string) ([]netip.Addr, error) {
@@ -133,11 +133,45 @@ func TestLookupsUnderAWildcardAreNotFree(t *testing.T) {
 		}
 	})
 	w.openMetered(allMetered, "GET *.test")
-	w.wantDenial(w.get("http://a.test/"), CodePrivateAddress)
-	equal(t, "spent", fmt.Sprint(p.total()), fmt.Sprint(budget.Amounts{BytesOut: int64(len("a.test"))}))
-	w.wantDenial(w.get("http://b.test/"), CodePrivateAddress)
-	w.wantDenial(w.get("http://c.test/"), CodeBudgetExhausted)
-	equal(t, "lookups", lookups.Load(), 2)
+	w.wantDenial(send(w.connect("a.test:80"), head("GET /"+strings.Repeat("a", 100), "a.test")), CodeBudgetExhausted)
+	equal(t, "lookups", lookups.Load(), 0)
+	w.wantDenial(send(w.connect("b.test:80"), head("GET /", "b.test")), CodePrivateAddress)
+	equal(t, "spent", p.total().BytesOut, int64(len(head("GET /", "b.test"))))
+}
+
+func TestARequestThatIsSentAgainIsPaidForAgain(t *testing.T) {
+	for _, limit := range []int64{2, 3} {
+		p := &purse{limits: budget.Limits{Requests: &limit}}
+		w := apiWorld(t, everything, p.install)
+		var arrived atomic.Int64
+		w.serveTLS(443, "api.test", func(http.ResponseWriter, *http.Request) {
+			if arrived.Add(1) == 2 {
+				panic(http.ErrAbortHandler)
+			}
+		}, "http/1.1")
+		w.openMetered(allMetered, everything)
+		equal(t, "status", w.get("https://api.test/x").StatusCode, http.StatusOK)
+		response, err := w.client("http/1.1").Do(w.newRequest("GET", "https://api.test/x", nil))
+		if equal(t, "answered", err == nil, limit == 3); err == nil {
+			readAnswer(response, nil)
+		}
+		equal(t, "arrived", arrived.Load(), limit)
+		equal(t, "spent", p.total().Requests, limit)
+		equal(t, "uses", int64(len(w.records.all())-len(w.denials())), limit)
+	}
+}
+
+func TestNoPortOfAnOriginHidesRequestsFromForbidOrASum(t *testing.T) {
+	for code, authority := range map[string]capability.Authority{
+		capability.CodeForbidden:     {Forbid: capabilities("DELETE api.test")},
+		capability.CodeAmountUnclear: {Metering: capability.Metering{Sums: []capability.Sum{{Name: "refunded", Host: "api.test", JSON: "/n"}}}},
+	} {
+		w := newWorld(t)
+		w.servePlain(8081, w.note)
+		authority.Allow = capabilities("tcp *:*", "DELETE api.test:81")
+		w.Open(theStep, authority, map[string]Upstream{"api.test": {Origin: "http://origin.test:8081"}})
+		w.wantDenial(send(w.connect("api.test:81"), head("DELETE /x", "api.test:81")), code)
+	}
 }
 
 func TestUploadOfUnknownLengthIsPaidInPieces(t *testing.T) {

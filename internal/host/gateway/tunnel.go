@@ -11,6 +11,9 @@ import (
 func (c *connection) tunnel(expectHTTP bool) (notOpaque *capability.Denial) {
 	ask := func(granted *grant) (capability.Permit, *capability.Denial) {
 		permit, denial := granted.CheckTCP(c.host, c.port)
+		if to := granted.upstreams[c.host].origin; denial == nil && to.port != 0 && to.scheme != schemeTCP {
+			denial = granted.CheckOpaqueHTTP(c.host) // Every port leads to the origin's.
+		}
 		if denial == nil && expectHTTP && granted.upstreams[c.host].credential != nil {
 			denial = deny(CodeProtocolRefused, "the host has a credential, so only HTTP is served where HTTP is granted")
 		}
