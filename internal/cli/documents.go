@@ -5,6 +5,9 @@ import (
 	"io"
 	"os"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 )
 
@@ -16,6 +19,11 @@ func (a *app) openInput(name string) (io.ReadCloser, error) {
 		return io.NopCloser(a.Stdin), nil
 	}
 	return os.Open(name)
+}
+
+// asUTF8 undoes what a Windows shell or editor does to a file that it saves.
+func asUTF8(text io.Reader) io.Reader {
+	return transform.NewReader(text, unicode.BOMOverride(transform.Nop))
 }
 
 // readDocument returns a document's value and its text. Errors start with the file's name.

@@ -64,7 +64,7 @@ func (a *app) conclude(command *cobra.Command, err error) int {
 }
 
 func (a *app) report(err error) {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // only the outermost is split
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, one := range joined.Unwrap() {
 			a.report(one)
 		}

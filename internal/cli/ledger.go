@@ -2,12 +2,8 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"os"
-	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -16,8 +12,6 @@ import (
 	"github.com/writ-sandbox/writ/internal/cli/relay"
 	"github.com/writ-sandbox/writ/internal/cli/timeline"
 )
-
-const exportSuffix = ".jsonl"
 
 func (a *app) ledgerCommand() *cobra.Command {
 	return group("ledger", "Read and verify the record of a run",
@@ -33,67 +27,18 @@ func (a *app) ledgerCommand() *cobra.Command {
 func (a *app) ledgerReader(usage, summary string, use func(export io.Reader) error) *cobra.Command {
 	var last bool
 	command := a.leaf(usage, summary, func(ctx context.Context, args []string) error {
-		if last == (len(args) == 1) {
-			return errors.New("name one ledger, or pass --last for that of the latest writ run")
-		}
-		if last {
-			latest, err := a.latestPrivateLedger()
-			if err != nil {
-				return err
-			}
-			args = []string{latest}
-		}
-		export, err := a.openLedger(ctx, args[0])
+		name, export, err := a.openOneLedger(ctx, args, last)
 		if err != nil {
 			return err
 		}
 		defer export.Close()
-		if err := use(export); err != nil {
-			return fmt.Errorf("%s: %w", args[0], err)
+		if err := use(asUTF8(export)); err != nil {
+			return fmt.Errorf("%s: %w", name, err)
 		}
 		return nil
 	})
-	command.Flags().BoolVar(&last, "last", false, "take the latest writ run")
+	addLastFlag(command, &last)
 	return command
-}
-
-// openLedger looks for a file, then among the ledgers that writ run has kept, and then asks the server.
-func (a *app) openLedger(ctx context.Context, name string) (io.ReadCloser, error) {
-	if file, err := a.openInput(name); err == nil || strings.ContainsAny(name, "./") {
-		return file, err
-	}
-	if dir, err := a.Machine.PrivateLedgerDir(); err == nil {
-		if file, err := os.Open(filepath.Join(dir, name+exportSuffix)); err == nil {
-			return file, nil
-		}
-	}
-	c, err := connect()
-	if err != nil {
-		return nil, fmt.Errorf("%s is not a file, and the server cannot be asked: %w", name, err)
-	}
-	return c.Ledger(ctx, name)
-}
-
-func (a *app) latestPrivateLedger() (string, error) {
-	dir, err := a.Machine.PrivateLedgerDir()
-	if err != nil {
-		return "", err
-	}
-	entries, err := os.ReadDir(dir)
-	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return "", err
-	}
-	var latest os.FileInfo
-	for _, entry := range entries {
-		info, err := entry.Info()
-		if err == nil && filepath.Ext(entry.Name()) == exportSuffix && (latest == nil || info.ModTime().After(latest.ModTime())) {
-			latest = info
-		}
-	}
-	if latest == nil {
-		return "", fmt.Errorf("writ run has left no ledger in %s", dir)
-	}
-	return filepath.Join(dir, latest.Name()), nil
 }
 
 func (a *app) showLedger(export io.Reader) error {

@@ -16,15 +16,9 @@ import (
 )
 
 func (a *app) ledgerAtCommand() *cobra.Command {
-	var (
-		ledgers ledgerSet
-		step    int64
-	)
-	command := a.leaf("at [TIME] [RUN|FILE]", "Print what a run could do at one moment", func(ctx context.Context, args []string) error {
-		if step != 0 {
-			args = append([]string{fmt.Sprintf("step:%d", step)}, args...)
-		}
-		if len(args) != 2 && !ledgers.last || len(args) != 1 && ledgers.last {
+	var ledgers ledgerSet
+	command := a.leaf("at TIME [RUN|FILE]", "Print what a run could do at one moment", func(ctx context.Context, args []string) error {
+		if ledgers.last == (len(args) == 2) {
 			return withHint(errors.New("name one moment and one ledger"), "for example: writ ledger at step:40 --last, or writ ledger at '#40' FILE")
 		}
 		moment, err := history.ParseMoment(args[0], time.Local)
@@ -45,10 +39,9 @@ func (a *app) ledgerAtCommand() *cobra.Command {
 	})
 	command.Long = command.Short + `.
 
-TIME is RFC 3339, a time of day as writ ledger show prints it, '#40' for just after
-entry 40, or step:40 for just after the 40th step was granted.`
+TIME is RFC 3339, a time of day, '#40' for just after entry 40, or step:40 for just
+after the 40th step was granted. writ ledger show prints the last three.`
 	ledgers.register(command)
-	command.Flags().Var(flagValue(&step, "N", parseCount), "step", "in place of TIME: when the Nth step was granted")
 	return command
 }
 

@@ -12,6 +12,7 @@ import (
 
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/history"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/cli/gitguard"
 )
@@ -32,7 +33,8 @@ type runFlags struct {
 
 // plan is all that writ run will do, checked before anything starts.
 type plan struct {
-	policy  policy.Policy
+	policy  policy.Policy // with what was added
+	added   history.Added
 	private PrivateOptions
 	sandbox client.SandboxRequest
 	job     job
@@ -103,11 +105,9 @@ func (a *app) planPolicy(p *plan, file string) (err error) {
 		return err
 	}
 	for _, m := range p.private.Mounts {
-		// The scope has it too, so that a step may ask for what it gets anyway.
-		for _, list := range []*[]policy.Entry{&p.policy.Standing, &p.policy.EveryStep, &p.policy.Scope} {
-			*list = append(*list, policy.Entry{Capability: m.capability()})
-		}
+		p.added.Mounts = append(p.added.Mounts, policy.Entry{Capability: m.capability()})
 	}
+	p.policy = p.added.To(p.policy)
 	p.private.PolicyDir, err = filepath.Abs(filepath.Dir(file))
 	return err
 }

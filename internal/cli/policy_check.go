@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -14,10 +13,9 @@ import (
 )
 
 type checkFlags struct {
-	step    stepFlags
-	presets []string
-	state   policy.State
-	strict  bool
+	step   stepFlags
+	state  policy.State
+	strict bool
 }
 
 func (a *app) policyCheckCommand() *cobra.Command {
@@ -26,13 +24,11 @@ func (a *app) policyCheckCommand() *cobra.Command {
 		func(_ context.Context, args []string) error { return a.checkPolicy(f, args) })
 	command.Long = command.Short + `.
 
-It needs no server. It exits 1 if the policy is invalid, or if the request is not granted at once.`
+The request is a file, or the step flags of writ run. Nothing is run, and no server is needed.
+It exits 1 if the policy is invalid, or if the request is not granted at once.`
 	command.Example = `  writ policy check policy.yaml --allow 'GET billing.internal/invoices/42' --label private`
 	flags := command.Flags()
-	flags.StringArrayVar(&f.step.allow, "allow", nil, "ask for a `CAPABILITY`: 'GET host/path', 'tcp host:port', 'read DIR' or root")
-	flags.StringArrayVar(&f.step.write, "write", nil, "ask to write to `DIR`")
-	flags.StringArrayVar(&f.presets, "preset", nil, "ask for a preset: `NAME` or NAME:key=value,...")
-	flags.Var(flagValue(&f.step.ttlSeconds, "DURATION", parseSeconds), "ttl", "ask for a step this long")
+	f.step.register(flags, "60s, or max_ttl if that is less")
 	flags.StringArrayVar(&f.state.Labels, "label", nil, "suppose that the run has this `LABEL`")
 	flags.StringToStringVar(&f.state.Metadata, "metadata", nil, "suppose that the run has this metadata: `KEY=VALUE`")
 	flags.BoolVar(&f.strict, "strict", false, "exit 1 if there is a warning")
@@ -56,8 +52,8 @@ func (a *app) checkPolicy(f checkFlags, args []string) error {
 			return fmt.Errorf("REQUEST_FILE: %w", err)
 		}
 	}
-	if f.step.given() || f.presets != nil {
-		request, err := a.checkedRequest(f)
+	if f.step.given() {
+		request, err := a.stepRequest(f.step, "check")
 		if err != nil {
 			return err
 		}
@@ -72,24 +68,6 @@ func (a *app) checkPolicy(f checkFlags, args []string) error {
 		return exitStatus(failed)
 	}
 	return nil
-}
-
-func (a *app) checkedRequest(f checkFlags) (policy.Request, error) {
-	if f.step.file != "" && f.presets != nil {
-		return policy.Request{}, errors.New("a step comes from a file or from --preset, not from both")
-	}
-	request, err := a.stepRequest(f.step, "check")
-	if err != nil {
-		return request, err
-	}
-	for _, spec := range f.presets {
-		expanded, err := policy.ExpandPreset(spec)
-		if err != nil {
-			return request, fmt.Errorf("--preset %w", err)
-		}
-		request.Capabilities = append(request.Capabilities, expanded...)
-	}
-	return request, nil
 }
 
 func (a *app) printCheck(file string, result checkResult) {
@@ -123,6 +101,9 @@ func (a *app) printExplanation(x advice.Explanation) {
 		for _, c := range f.FailedWhen {
 			a.out.Linef("  %s would cover that, but its when fails: %s", c.Place, c.Entry.When)
 		}
+		for _, c := range f.HeldBy {
+			a.out.Linef("  %s holds that without asking, but a step can ask only for what is in scope", c.Place)
+		}
 		for _, c := range f.CarvedBy {
 			a.out.Linef("  %s carves out %s", c.Place, c.Entry.Capability)
 		}
@@ -137,7 +118,11 @@ func (a *app) printExplanation(x advice.Explanation) {
 		a.out.Linef("a grant labels the run: %s", strings.Join(x.AddsLabels, ", "))
 	}
 	if x.Escalation != nil {
-		a.out.Linef("as an escalation: %s", describeRuling(*x.Escalation))
+		mood := "as an escalation"
+		if x.Verdict == advice.Refused && x.Code != policy.CodeEscalationDenied {
+			mood = "if it escalated"
+		}
+		a.out.Linef("%s: %s", mood, describeRuling(*x.Escalation))
 	}
 	switch x.Verdict {
 	case advice.Granted:

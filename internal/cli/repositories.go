@@ -25,7 +25,7 @@ func (p *plan) guardRepositories() error {
 			if err != nil {
 				return fmt.Errorf("cannot keep %s read-only: %w", path, err)
 			}
-			p.policy.Forbid = append(p.policy.Forbid, entry)
+			p.policy.Forbid, p.added.Guards = append(p.policy.Forbid, entry), append(p.added.Guards, entry)
 		}
 	}
 	return nil

@@ -10,14 +10,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/authority/history"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/cli/display"
 	"github.com/writ-sandbox/writ/internal/cli/relay"
 	"github.com/writ-sandbox/writ/internal/cli/timeline"
 	"github.com/writ-sandbox/writ/internal/cli/transfer"
 )
-
-const privatePolicyName = "writ-run"
 
 func (a *app) runCommand() *cobra.Command {
 	var f runFlags
@@ -103,12 +102,13 @@ func startRun(ctx context.Context, c *client.Client, p plan) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	if _, err := c.PutPolicy(ctx, privatePolicyName, document); err != nil {
+	if _, err := c.PutPolicy(ctx, history.PrivatePolicyName, document); err != nil {
 		return "", err
 	}
 	// The arguments stay out of the ledger, since they may hold secrets.
 	metadata := map[string]string{"program": p.job.command.Argv[0]}
-	run, err := c.CreateRun(ctx, client.RunRequest{Policy: privatePolicyName, Metadata: metadata})
+	p.added.Record(metadata)
+	run, err := c.CreateRun(ctx, client.RunRequest{Policy: history.PrivatePolicyName, Metadata: metadata})
 	return run.ID, err
 }
 

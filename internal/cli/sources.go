@@ -22,7 +22,7 @@ type ledgerSet struct {
 }
 
 func (s *ledgerSet) register(command *cobra.Command) {
-	command.Flags().BoolVar(&s.last, "last", false, "take the latest writ run")
+	addLastFlag(command, &s.last)
 }
 
 // open must be followed by close, also after an error.
@@ -86,7 +86,7 @@ func (s *ledgerSet) each(use func(history.Source) error) error {
 			if _, err := file.Seek(0, io.SeekStart); err != nil {
 				return err
 			}
-			return timeline.Read(file, func(e ledger.Entry, _ []byte) error { return visit(e) })
+			return timeline.Read(asUTF8(file), func(e ledger.Entry, _ []byte) error { return visit(e) })
 		})
 		if err != nil {
 			return fmt.Errorf("%s: %w", s.names[i], err)

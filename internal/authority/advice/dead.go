@@ -57,6 +57,8 @@ func (r *review) deadRules() {
 		switch {
 		case r.Policy.Budget.Escalations != nil && *r.Policy.Budget.Escalations == 0:
 			r.warnf(place, "idle_rule", "the rule %s never decides: the budget allows no escalation", rule.Name)
+		case earlier >= 0 && rule.Decision == policy.Deny && r.Policy.Escalation[earlier].Decision != policy.Deny:
+			r.warnf(place, "shadowed_rule", "the rule %s makes no exception to %s, at %s, which matches first: move it above", rule.Name, r.Policy.Escalation[earlier].Name, r.rulePlace(earlier))
 		case earlier >= 0:
 			r.warnf(place, "shadowed_rule", "the rule %s never decides: %s, at %s, matches first", rule.Name, r.Policy.Escalation[earlier].Name, r.rulePlace(earlier))
 		case rule.Decision == policy.Deny && rule.Within == nil, r.extends(rule):
@@ -87,7 +89,8 @@ func (r *review) shadows(first, later policy.Rule) bool {
 	case first.Decision == policy.Deny:
 		return first.Within == nil || len(later.Within) > 0 && !r.extends(later) && contains()
 	case later.Decision == policy.Deny:
-		return false // it still matches requests that go beyond the first rule
+		// It still matches requests that go beyond the first rule, but the agent need not make those.
+		return len(later.Within) > 0 && contains()
 	}
 	return r.longestUnder(first) >= r.longestUnder(later) && isAtMost(later.Budget, first.Budget) && contains()
 }

@@ -38,6 +38,7 @@ type Finding struct {
 	Forbidden  bool                    `json:"forbidden,omitempty"` // wholly
 	CarvedBy   []Citation              `json:"carved_by,omitempty"`
 	FailedWhen []Citation              `json:"failed_when,omitempty"` // entries that would cover some of Beyond
+	HeldBy     []Citation              `json:"held_by,omitempty"`     // entries of standing and every_step that have some of Beyond
 }
 
 // Citation is an entry of the policy.
@@ -138,6 +139,11 @@ func (d *Document) find(c capability.Capability, run condition.Run) (f Finding, 
 		}
 		if covered, _ := scope.Covered(parts, func(other int) bool { return other == i }); len(covered) > 0 {
 			*cited = append(*cited, Citation{e.place, e.Entry})
+		}
+	}
+	for _, e := range slices.Concat(d.standing, d.everyStep) {
+		if held, _ := capability.NewIndex(only(e.Capability)).Covered(f.Beyond, nil); len(held) > 0 && holds(e.When, run) {
+			f.HeldBy = append(f.HeldBy, Citation{e.place, e.Entry})
 		}
 	}
 	for _, e := range d.forbid {

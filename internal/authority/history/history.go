@@ -1,5 +1,5 @@
 // Package history reads a run's ledger back: its terms, what it spent, and what it held at a moment.
-// It verifies nothing.
+// It checks the order of entries, but no hash or signature.
 package history
 
 import (
@@ -26,15 +26,20 @@ type Run struct {
 	Request policy.RunRequest
 }
 
-// Walk calls begin with the run, and then visit with each later entry. It reports whether the ledger has its head.
-func (s Source) Walk(begin func(Run) error, visit func(ledger.Entry) error) (hasHead bool, err error) {
-	begun := false
+// Walk calls begin with the run, and then visit with each later entry. It returns the time of the head, which is zero if there is none.
+func (s Source) Walk(begin func(Run) error, visit func(ledger.Entry) error) (signedAt time.Time, err error) {
+	begun, seq := false, int64(0)
 	err = s(func(e ledger.Entry) (err error) {
+		seq++
 		switch {
+		case !signedAt.IsZero():
+			err = errors.New("it follows the signed head: give each export a file of its own")
+		case e.Seq != seq:
+			err = fmt.Errorf("it stands where %d belongs: entries were removed or reordered", seq)
 		case begun == (e.Kind == ledger.RunStarted):
 			err = errors.New("a ledger has run.started as its first entry, and nowhere else")
 		case e.Kind == ledger.Head:
-			hasHead = true
+			signedAt = e.Time
 		case begun:
 			err = visit(e)
 		default:
@@ -50,9 +55,9 @@ func (s Source) Walk(begin func(Run) error, visit func(ledger.Entry) error) (has
 		return nil
 	})
 	if err == nil && !begun {
-		err = errors.New("the ledger is empty")
+		err = errEmpty
 	}
-	return hasHead, err
+	return signedAt, err
 }
 
 func runOf(e ledger.Entry) (Run, error) {

@@ -32,10 +32,13 @@ func ParseMoment(text string, zone *time.Location) (Moment, error) {
 	if t, err := time.Parse(time.RFC3339, text); err == nil {
 		return Moment{time: t}, nil
 	}
-	for _, layout := range []string{time.TimeOnly, time.DateTime} {
+	for _, layout := range []string{time.TimeOnly, time.DateTime, "2006-01-02T15:04:05"} {
 		if t, err := time.ParseInLocation(layout, text, zone); err == nil {
 			return Moment{time: t.Add(lastDigit(text) - 1), isClock: layout == time.TimeOnly}, nil
 		}
+	}
+	if t, err := time.ParseInLocation("15:04", text, zone); err == nil {
+		return Moment{time: t, isClock: true}, nil
 	}
 	return Moment{}, fmt.Errorf("%.80q is not a moment: write 2026-03-01T14:05:09Z, 14:05:09.250, '#40' for an entry, or step:40", text)
 }
@@ -68,34 +71,54 @@ func (c cut) follows(e ledger.Entry) bool {
 	return !e.Time.After(c.time)
 }
 
-var errLocated = errors.New("located")
+var (
+	errLocated = errors.New("located")
+	errEmpty   = errors.New("the ledger is empty")
+)
+
+// isLoss reports whether an entry is a loss that new labels caused. Those are recorded after the grant, but take effect before it.
+func isLoss(e ledger.Entry) bool {
+	return e.Kind == ledger.StandingChanged || e.Kind == ledger.StepNarrowed || e.Kind == ledger.StepRevoked && e.By == ledger.ByPolicy
+}
 
 func (m Moment) locate(source Source) (at cut, err error) {
 	var entries, steps int64
 	err = source(func(e ledger.Entry) error {
-		entries = e.Seq
-		if e.Kind == ledger.StepGranted {
-			steps++
+		if e.Kind == ledger.Head {
+			return nil
 		}
+		entries++
 		switch {
 		case m.seq+m.step == 0:
 			if at.time = m.from(e.Time); at.time.Before(e.Time) {
 				return fmt.Errorf("the run had not begun: it started at %s", e.Time.In(m.time.Location()).Format(time.RFC3339Nano))
 			}
-		case m.seq != e.Seq && (m.step == 0 || m.step != steps):
-			return nil
-		case isObserved(e):
-			at = cut{time: e.Time}
-		default:
-			at = cut{time: e.Time, seq: e.Seq}
+			return errLocated
+		case m.seq == e.Seq && m.seq != 0:
+			if at.time = e.Time; !isObserved(e) {
+				at.seq = e.Seq
+			}
+			return errLocated
+		case at.seq == 0:
+			if e.Kind == ledger.StepGranted {
+				if steps++; steps == m.step {
+					at = cut{e.Time, e.Seq}
+				}
+			}
+		case isLoss(e):
+			at = cut{e.Time, e.Seq}
+		case !isObserved(e):
+			return errLocated
 		}
-		return errLocated
+		return nil
 	})
 	switch {
-	case errors.Is(err, errLocated):
+	case errors.Is(err, errLocated), err == nil && at.seq != 0:
 		return at, nil
 	case err != nil:
 		return at, err
+	case entries == 0:
+		return at, errEmpty
 	case m.step > 0:
 		return at, fmt.Errorf("there is no step %d: the run was granted %d", m.step, steps)
 	}
@@ -103,6 +126,7 @@ func (m Moment) locate(source Source) (at cut, err error) {
 }
 
 // from gives a time of day its date: the first on which it is not before the start.
+// One that is shortly before the start is likelier a slip than a moment of the next day, so it keeps the start's date.
 func (m Moment) from(start time.Time) time.Time {
 	if !m.isClock {
 		return m.time
@@ -111,7 +135,7 @@ func (m Moment) from(start time.Time) time.Time {
 	on := func(day int) time.Time {
 		return time.Date(year, month, day, m.time.Hour(), m.time.Minute(), m.time.Second(), m.time.Nanosecond(), m.time.Location())
 	}
-	if on(day).Before(start) {
+	if on(day).Before(start.Add(-time.Hour)) {
 		return on(day + 1)
 	}
 	return on(day)

@@ -70,7 +70,7 @@ func At(source Source, moment Moment) (Snapshot, error) {
 		engine *policy.Engine
 		hasGap bool
 	)
-	hasHead, err := source.Walk(func(run Run) (err error) {
+	signedAt, err := source.Walk(func(run Run) (err error) {
 		t.Run, t.Labels, t.Within, t.Forbid = run.ID, run.Labels, run.Request.Scope, orEmpty(run.Policy.Forbid)
 		engine, err = run.Under(run.Policy)
 		return err
@@ -93,8 +93,11 @@ func At(source Source, moment Moment) (Snapshot, error) {
 	if hasGap {
 		t.Notes = append(t.Notes, "the ledger has a gap, so more may have been spent")
 	}
-	if !hasHead {
+	switch {
+	case signedAt.IsZero():
 		t.Notes = append(t.Notes, "the export has no signed head: it was cut off")
+	case t.Time.Truncate(time.Second).After(signedAt) && !t.Revoked: // a head's time is in whole seconds
+		t.Notes = append(t.Notes, "the export was made before this moment, and has nothing later than that")
 	}
 	return t.Snapshot, nil
 }

@@ -74,9 +74,6 @@ func (s *spending) budget(run history.Run) policy.Budget {
 		Escalations: limit(s.spent.Escalations, own.Escalations, most.Escalations, false),
 		MaxTTL:      min(max(policy.Duration(s.longest), own.MaxTTL, policy.Duration(time.Second)), most.MaxTTL),
 	}
-	if s.spent.Escalations > 0 {
-		b.MaxTTL = most.MaxTTL // Rules that name no max_ttl go by it.
-	}
 	for _, sum := range most.Sums {
 		needed := s.spent.Sums[sum.Name]
 		if i := sumNamed(own.Sums, sum.Name); i >= 0 {

@@ -56,6 +56,7 @@ func New(options Options) *Learner {
 type lesson struct {
 	*Learner
 	run      history.Run
+	added    history.Added
 	spending spending
 	standing map[string]*holder // by sandbox
 	steps    map[string]*holder
@@ -70,11 +71,11 @@ func (l *Learner) Add(source history.Source) error {
 		Learner: l, standing: map[string]*holder{}, steps: map[string]*holder{}, holders: map[string]*holder{},
 		requests: map[string]policy.Request{}, beyond: map[string][]capability.Capability{},
 	}
-	hasHead, err := source.Walk(s.begin, s.visit)
+	signedAt, err := source.Walk(s.begin, s.visit)
 	if err != nil {
 		return err
 	}
-	if !hasHead {
+	if signedAt.IsZero() {
 		l.note("An export was cut off, so uses may be missing.")
 	}
 	l.budget = new(widest(l.budget, s.spending.budget(s.run)))
@@ -90,11 +91,14 @@ func (l *Learner) note(text string) {
 func (s *lesson) begin(run history.Run) error {
 	s.run, s.runs = run, append(s.runs, run.ID)
 	p := run.Policy
-	s.stepsFromInside = s.stepsFromInside || p.StepsFromInside
+	s.added = run.Added()
+	for _, mount := range s.added.Mounts {
+		s.note("Left out, since --mount or --tool gives it under any policy: " + mount.String())
+	}
 	for host, upstream := range p.Upstreams {
 		s.upstreams[host] = upstream
 	}
-	for _, c := range p.Forbid {
+	for _, c := range p.Forbid[:len(p.Forbid)-len(s.added.Guards)] {
 		s.forbid = appendNew(s.forbid, c)
 	}
 	for _, r := range p.Escalation {
@@ -106,7 +110,9 @@ func (s *lesson) begin(run history.Run) error {
 		// A run starts only if its policy has all of its own scope.
 		for list, entries := range map[*section][]policy.Entry{&s.scope: p.Scope, &s.Learner.standing: p.Standing, &s.everyStep: p.EveryStep} {
 			for _, c := range covered(*run.Request.Scope, entries) {
-				list.add(withTerms(c, entries, p)).keep("the run names this as its own scope")
+				for _, entry := range withTerms(c, entries, p) {
+					list.add(entry).keep("the run names this as its own scope")
+				}
 			}
 		}
 	}
@@ -124,6 +130,9 @@ func (s *lesson) visit(e ledger.Entry) error {
 	request, isFirst, err := history.Request(e)
 	if err != nil {
 		return err
+	}
+	if isFirst && e.Command == "" && e.By == "inside "+e.Sandbox {
+		s.stepsFromInside = true
 	}
 	if isFirst && e.Kind != ledger.StepRefused {
 		s.requests[e.Step], s.beyond[e.Step] = request, e.Beyond
@@ -177,6 +186,7 @@ func (s *lesson) escalated(e ledger.Entry, request policy.Request) {
 			s.ask(c)
 		}
 	}
+	s.keepLabels(e.Beyond)
 	r := s.rule(e.Rule)
 	if r == nil {
 		if s.options.Denials {
@@ -190,6 +200,23 @@ func (s *lesson) escalated(e ledger.Entry, request policy.Request) {
 	}
 }
 
+// keepLabels keeps the entries that label a run for an escalation, which no rule can do itself.
+func (s *lesson) keepLabels(escalated []capability.Capability) {
+	for _, e := range s.run.Policy.Scope {
+		if len(e.Labels) == 0 || !slices.ContainsFunc(escalated, func(c capability.Capability) bool { return capability.Overlaps(c, e.Capability) }) {
+			continue
+		}
+		parts := policy.Entries(slices.Concat(covered(escalated, []policy.Entry{e}), covered([]capability.Capability{e.Capability}, policy.Entries(escalated))))
+		if len(parts) == 0 {
+			parts = []policy.Entry{e}
+		}
+		for _, part := range parts {
+			part.Labels, part.When = e.Labels, e.When
+			s.scope.add(part).keep("kept for its labels, which an escalation put on the run")
+		}
+	}
+}
+
 func (s *lesson) used(e ledger.Entry) {
 	h := s.steps[e.Step]
 	if e.Step == "" {
@@ -197,6 +224,9 @@ func (s *lesson) used(e ledger.Entry) {
 	}
 	if h != nil {
 		h.use(e.Action, s.options.Wildcards)
+	}
+	if e.Query {
+		s.note("A ledger has no query strings, so a path that was used with one may end in /**. To narrow it, name the parameters under query.")
 	}
 }
 
@@ -231,7 +261,7 @@ func (s *lesson) denied(e ledger.Entry) {
 }
 
 func (s *lesson) addRefused(list *section, c capability.Capability, comment string) {
-	entry := policy.Entry{Capability: c}
+	entry := policy.Entry{Capability: c, Labels: labelsOf(c, s.run.Policy)}
 	if list.has(entry) {
 		return
 	}

@@ -60,10 +60,12 @@ type holder struct {
 	usages []*usage
 }
 
-func (s *lesson) ask(c capability.Capability) *usage {
-	u := s.scope.add(withTerms(c, s.run.Policy.Scope, s.run.Policy))
-	u.isAsked = true
-	return u
+func (s *lesson) ask(c capability.Capability) (parts []*usage) {
+	for _, entry := range withTerms(c, s.run.Policy.Scope, s.run.Policy) {
+		u := s.scope.add(entry)
+		u.isAsked, parts = true, append(parts, u)
+	}
+	return parts
 }
 
 // hold adds to what was held before, since uses reach the ledger late.
@@ -82,16 +84,23 @@ func (s *lesson) hold(before *holder, asked, automatic []capability.Capability, 
 		}
 	}
 	for _, c := range asked {
-		add(s.ask(c))
+		for _, u := range s.ask(c) {
+			add(u)
+		}
 	}
 	list, entries := &s.everyStep, s.run.Policy.EveryStep
 	if isStanding {
 		list, entries = &s.Learner.standing, s.run.Policy.Standing
 	}
 	for _, c := range automatic {
-		u := list.add(withTerms(c, entries, s.run.Policy))
-		u.exactWeb = true
-		add(u)
+		if slices.ContainsFunc(s.added.Mounts, func(mount policy.Entry) bool { return reflect.DeepEqual(mount.Capability, c) }) {
+			continue
+		}
+		for _, entry := range withTerms(c, entries, s.run.Policy) {
+			u := list.add(entry)
+			u.exactWeb = true
+			add(u)
+		}
 	}
 	if before != nil && len(h.usages) == len(before.usages) {
 		h = before
@@ -159,52 +168,6 @@ func generalize(c capability.Capability) capability.Capability {
 		c.Paths[i] = strings.Join(segments, "/")
 	}
 	return c
-}
-
-// withTerms gives a capability the `when` under which it was granted, and the labels of the entries that it lies in.
-func withTerms(c capability.Capability, granting []policy.Entry, p policy.Policy) policy.Entry {
-	entry := policy.Entry{Capability: c}
-	for _, e := range granting {
-		if e.When != "" && entry.When == "" && isInside(c, e.Capability) {
-			entry.When = e.When
-		}
-	}
-	if entry.When != "" && slices.ContainsFunc(granting, func(e policy.Entry) bool { return e.When == "" && isInside(c, e.Capability) }) {
-		entry.When = ""
-	}
-	for _, e := range slices.Concat(p.Scope, p.Standing, p.EveryStep) {
-		// Labels go with any overlap, and a draft that dropped one would be the wider for it.
-		if len(e.Labels) > 0 && capability.Overlaps(c, e.Capability) {
-			entry.Labels = append(entry.Labels, e.Labels...)
-		}
-	}
-	slices.Sort(entry.Labels)
-	entry.Labels = slices.Compact(entry.Labels)
-	return entry
-}
-
-func isInside(part, whole capability.Capability) bool {
-	beyond, err := capability.Uncovered([]capability.Capability{part}, []capability.Capability{whole})
-	return err == nil && len(beyond) == 0
-}
-
-func covered(wanted []capability.Capability, entries []policy.Entry) []capability.Capability {
-	index := capability.NewIndex(capabilities(entries))
-	parts, _ := index.Covered(index.Inherit(wanted), nil) // the run compared the same
-	return parts
-}
-
-func outside(wanted, others []capability.Capability) []capability.Capability {
-	parts, _ := capability.Uncovered(wanted, others) // the run compared the same
-	return parts
-}
-
-func capabilities(entries []policy.Entry) []capability.Capability {
-	var list []capability.Capability
-	for _, e := range entries {
-		list = append(list, e.Capability)
-	}
-	return list
 }
 
 func appendNew(list []capability.Capability, c capability.Capability) []capability.Capability {

@@ -68,12 +68,16 @@ func nextValue(tokens *json.Decoder) string {
 
 var (
 	plain    = regexp.MustCompile(`^([A-Za-z/][A-Za-z0-9_./-]*|(\d+[hms])+)$`)
+	readable = regexp.MustCompile(`^[ -&(-~]*"[ -&(-~]*$`) // has double quotes, and needs no escape between single ones
 	reserved = regexp.MustCompile(`^(?i:true|false|null|yes|no|on|off|y|n)$`)
 )
 
 func scalar(text string) string {
 	if plain.MatchString(text) && !reserved.MatchString(text) {
 		return text
+	}
+	if readable.MatchString(text) {
+		return "'" + text + "'"
 	}
 	return strconv.QuoteToASCII(text)
 }

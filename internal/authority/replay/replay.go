@@ -20,8 +20,8 @@ type replayer struct {
 // Run replays one ledger under a policy. It assumes that the agent would have asked and done the same.
 func Run(source history.Source, changed policy.Policy) (Report, error) {
 	r := &replayer{Report: Report{Differences: noFindings(), Unknowns: noFindings()}}
-	hasHead, err := source.Walk(func(run history.Run) error { return r.begin(run, changed) }, r.visit)
-	if !hasHead {
+	signedAt, err := source.Walk(func(run history.Run) error { return r.begin(run, changed) }, r.visit)
+	if signedAt.IsZero() {
 		r.note("the export has no signed head: it was cut off")
 	}
 	return r.Report, err
@@ -38,12 +38,10 @@ func (r *replayer) begin(run history.Run, changed policy.Policy) (err error) {
 	if r.own, err = newWorld(run, run.Policy); err != nil {
 		return err
 	}
-	if run.PolicyName == privatePolicyName {
-		var mounts []policy.Entry
-		changed, mounts = withMounts(changed, run.Policy)
-		for _, mount := range mounts {
-			r.note("taken as given by --mount, and kept: " + mount.String())
-		}
+	added := run.Added()
+	changed = added.To(changed)
+	for _, mount := range added.Mounts {
+		r.note("given by --mount or --tool, and kept: " + mount.String())
 	}
 	if r.changed, err = newWorld(run, changed); err != nil {
 		r.Differences.add(1, Finding{Subject: "the run, with its own scope and budget", Was: Allowed, Now: Denied, Why: err.Error()})

@@ -63,6 +63,8 @@ func refusal(a ledger.Action) string {
 // explain gives the reason of a denial, a refusal or an ending, after a colon.
 func explain(a ledger.Action) string {
 	switch {
+	case a.Reason != "" && strings.HasSuffix(a.Reason, " "+a.Code):
+		return ": " + a.Reason
 	case a.Reason != "" && a.Code != "":
 		return fmt.Sprintf(": %s (%s)", a.Reason, a.Code)
 	case a.Reason != "" || a.Code != "":

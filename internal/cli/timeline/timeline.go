@@ -15,7 +15,11 @@ import (
 	"github.com/writ-sandbox/writ/internal/cli/display"
 )
 
-const clock = "15:04:05.000"
+const (
+	clock = "15:04:05.000"
+	// margin is the width of an entry's time and number.
+	margin = len(clock + "  #1234 ")
+)
 
 // Show prints an export as it is read, with times in a zone.
 func Show(out *display.Printer, export io.Reader, zone *time.Location) error {
@@ -36,8 +40,9 @@ type timeline struct {
 	out  *display.Printer
 	zone *time.Location
 	// names are of steps, by ID.
-	names map[string]string
-	day   string
+	names   map[string]string
+	granted int
+	day     string
 	// heading is whose actions may follow without saying so again.
 	heading string
 	sawHead bool
@@ -74,8 +79,12 @@ func (t *timeline) event(e ledger.Entry) {
 		t.line(e, "sandbox %s ended%s", e.Sandbox, explain(e.Action))
 	case ledger.StepGranted:
 		t.names[e.Step] = e.Name
-		t.line(e, "step %q granted%s until %s (%s)", e.Name, labelled(" to ", e.By), t.deadline(e), e.Step)
+		t.granted++
+		t.line(e, "step %q granted%s until %s (step:%d, %s)", e.Name, labelled(" to ", e.By), t.deadline(e), t.granted, e.Step)
 		t.capabilities("may", e.Capabilities)
+		if e.Command != "" {
+			t.detail("lent to the command %s", e.Command)
+		}
 		if e.Adopt != 0 {
 			t.detail("adopts process %d", e.Adopt)
 		}
@@ -137,7 +146,7 @@ func (t *timeline) runStarted(e ledger.Entry) {
 func (t *timeline) action(e ledger.Entry) {
 	if owner := t.owner(e); owner != t.heading {
 		t.heading = owner
-		t.line(e, "%s", owner)
+		t.out.Linef("%*s%s", margin, "", owner)
 	}
 	switch {
 	case e.Kind == ledger.Throttled:
@@ -174,11 +183,11 @@ func (t *timeline) capabilities(verb string, list []capability.Capability) {
 }
 
 func (t *timeline) line(e ledger.Entry, format string, args ...any) {
-	t.out.Linef("%s  %s", e.Time.In(t.zone).Format(clock), fmt.Sprintf(format, args...))
+	t.out.Linef("%s  #%-4d %s", e.Time.In(t.zone).Format(clock), e.Seq, fmt.Sprintf(format, args...))
 }
 
 func (t *timeline) detail(format string, args ...any) {
-	t.out.Linef("%*s    %s", len(clock), "", fmt.Sprintf(format, args...))
+	t.out.Linef("%*s  %s", margin, "", fmt.Sprintf(format, args...))
 }
 
 func labelled(label, value string) string {

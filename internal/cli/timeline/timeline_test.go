@@ -54,32 +54,32 @@ func TestShow(t *testing.T) {
 		fmt.Fprintf(&export, "%s\r\n", line)
 	}
 	const want = `2026-03-01 UTC
-12:00:00.000  run r1 started under policy billing
-12:00:01.000  step "fetch" granted to agent until 12:01:00 (s1)
-                may root
-12:00:02.000    used GET billing.internal/invoices/1, with a credential
-12:00:03.000  step "\x1b[2J" granted until 12:01:00 (s2)
-12:00:04.000  in step "fetch" (s1)
-12:00:04.000    DENIED tcp db.internal:5432: not granted
-12:00:05.000  outside any step of sandbox b1
-12:00:05.000    DENIED 7 actions that came too fast to record
-12:00:06.000  step "more" REFUSED: forbidden
-                asked for root
-12:00:07.000  step "fetch" expired
-12:00:08.000  GAP: uses and denials of sandbox b1 may be missing
-12:00:09.000  later\nkind
-12:00:10.000  step "sudo" ESCALATES, asked by agent, under rule r (s3)
-                beyond the scope: root
-                in the agent's words: "a\nb"
-12:00:11.000  step "sudo" APPROVED by ann, until 12:01:00
-                raises the budget by steps=2
-12:00:12.000  the run is now labelled private
-12:00:13.000  step "sudo" narrowed
-                keeps root
-12:00:14.000  standing changed
-                keeps nothing
-12:00:15.000  step "sudo" REVOKED by ann
-12:00:16.000  the run was REVOKED by ann
+12:00:00.000  #1    run r1 started under policy billing
+12:00:01.000  #2    step "fetch" granted to agent until 12:01:00 (step:1, s1)
+                      may root
+12:00:02.000  #3      used GET billing.internal/invoices/1, with a credential
+12:00:03.000  #4    step "\x1b[2J" granted until 12:01:00 (step:2, s2)
+                    in step "fetch" (s1)
+12:00:04.000  #5      DENIED tcp db.internal:5432: not granted
+                    outside any step of sandbox b1
+12:00:05.000  #6      DENIED 7 actions that came too fast to record
+12:00:06.000  #7    step "more" REFUSED: forbidden
+                      asked for root
+12:00:07.000  #8    step "fetch" expired
+12:00:08.000  #9    GAP: uses and denials of sandbox b1 may be missing
+12:00:09.000  #10   later\nkind
+12:00:10.000  #11   step "sudo" ESCALATES, asked by agent, under rule r (s3)
+                      beyond the scope: root
+                      in the agent's words: "a\nb"
+12:00:11.000  #12   step "sudo" APPROVED by ann, until 12:01:00
+                      raises the budget by steps=2
+12:00:12.000  #13   the run is now labelled private
+12:00:13.000  #14   step "sudo" narrowed
+                      keeps root
+12:00:14.000  #15   standing changed
+                      keeps nothing
+12:00:15.000  #16   step "sudo" REVOKED by ann
+12:00:16.000  #17   the run was REVOKED by ann
 The export has no signed head: it was cut off.
 `
 	if err := Show(display.To(&out), strings.NewReader(export.String()), time.UTC); err != nil || out.String() != want {

@@ -65,7 +65,7 @@ func must(t *testing.T, err error) {
 func requireTree(t *testing.T, dir string, want ...string) {
 	t.Helper()
 	var got []string
-	must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, entry fs.DirEntry, err error) error {
+	must(t, fs.WalkDir(os.DirFS(dir), ".", func(name string, _ fs.DirEntry, err error) error {
 		if target, notLink := os.Readlink(filepath.Join(dir, name)); notLink == nil {
 			got = append(got, name+"->"+target)
 		} else if content, notFile := os.ReadFile(filepath.Join(dir, name)); notFile == nil {
