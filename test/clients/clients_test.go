@@ -49,9 +49,10 @@ func TestPythonAcceptsTheCertificatesWhenStrict(t *testing.T) {
 	api.receivedOnly(t, "GET /public/python")
 }
 
-// cloneAndCommit adds a file so large that git pushes it in chunks.
-const cloneAndCommit = `git clone -q https://git.test/project.git; cd project; cat README
-head -c 3000000 /dev/urandom >large; git add large
+const cloneAndCommit = "git clone -q https://git.test/acme/site.git; cd site; cat README\n" + commit
+
+// commit adds a file so large that git pushes it in chunks.
+const commit = `head -c 3000000 /dev/urandom >large; git add large
 git -c user.name=Test -c user.email=test@git.test commit -qm Add
 echo " commit $(git rev-parse HEAD)"
 `
@@ -65,10 +66,10 @@ func TestC5GitClonesAndPushesWithAnInjectedCredential(t *testing.T) {
 		t.Run(strings.Fields(authorization)[0], func(t *testing.T) {
 			remote := gitServer(t, "git.test", authorization)
 			remote.credential = credential
-			box := sandbox{services: []*service{remote.service}, standing: []object{remote.allow("*", "/project.git/**")}}
+			box := sandbox{services: []*service{remote.service}, standing: []object{remote.allow("*", "/acme/site.git/**")}}
 			output := box.run(t, cloneAndCommit+`GIT_TRACE_CURL=1 GIT_TRACE_CURL_NO_DATA=1 GIT_TRACE_REDACT=0 git push -q; env; cat .git/config`)
 			contains(t, output, greeting+" commit "+git(t, remote.dir, "rev-parse", "main"))
-			remote.received(t, "POST /project.git/git-upload-pack", "POST /project.git/git-receive-pack")
+			remote.received(t, "POST /acme/site.git/git-upload-pack", "POST /acme/site.git/git-receive-pack")
 			if strings.Contains(output, secret) || strings.Contains(output, basic) {
 				t.Errorf("the sandbox saw the credential:\n%s", output)
 			}
@@ -76,30 +77,8 @@ func TestC5GitClonesAndPushesWithAnInjectedCredential(t *testing.T) {
 	}
 }
 
-func TestGitCannotPushWithAGrantToClone(t *testing.T) {
-	remote := gitServer(t, "git.test", "Bearer "+secret)
-	remote.credential = object{"env": secretVariable, "prefix": "Bearer "}
-	before := git(t, remote.dir, "rev-parse", "main")
-	box := reading(remote.service)
-	box.standing = append(box.standing, remote.allow("POST", "/project.git/git-upload-pack"))
-	output, err := box.try(t, cloneAndCommit+"git push -q")
-	contains(t, output, greeting)
-	contains(t, output, "403")
-	if after := git(t, remote.dir, "rev-parse", "main"); err == nil || after != before {
-		t.Errorf("the push ended with %v, and main went from %s to %s", err, before, after)
-	}
-}
-
-func TestPipTrustsTheGateway(t *testing.T) {
-	index := pythonIndex(t, "python.test")
-	output := reading(index).run(t, `python3 -m pip install -q --disable-pip-version-check --index-url https://python.test/simple --target lib greeting
-python3 lib/greeting.py`)
-	contains(t, output, greeting)
-	index.received(t, "GET /simple/greeting/", "GET "+wheelPath)
-}
-
 func TestUVTrustsTheGateway(t *testing.T) {
-	index := pythonIndex(t, "python.test")
+	index := serve(t, "python.test", pythonPages(t, ""))
 	box := reading(index, "--tool", tool(t, "uv"))
 	box.standing = append(box.standing, index.allow("HEAD", "/**"))
 	output := box.run(t, `uv venv -q --no-python-downloads; uv pip install -q --index-url https://python.test/simple greeting; .venv/bin/python -m greeting`)
@@ -107,19 +86,10 @@ func TestUVTrustsTheGateway(t *testing.T) {
 	index.received(t, "GET /simple/greeting/", "GET "+wheelPath)
 }
 
-func TestNPMTrustsTheGateway(t *testing.T) {
-	registry := npmRegistry(t, "npm.test")
-	// A machine's own npmrc can lie under /usr, and must neither help nor hinder.
-	output := reading(registry).run(t, `npm install --globalconfig /dev/null --no-audit --no-update-notifier --registry https://npm.test @scope/greeting
-node -e 'require("@scope/greeting")'`)
-	contains(t, output, greeting)
-	registry.received(t, "GET /@scope%2fgreeting", "GET "+npmTarballPath)
-}
-
 func TestCargoTrustsTheGateway(t *testing.T) {
 	registry := cargoRegistry(t, "cargo.test")
 	// Cargo takes sparse indexes from 1.68 on. Debian 12 has 1.65, which needs them switched on.
-	output := reading(registry, rustFlags()...).run(t, `cargo init -q --vcs none --lib app; cd app
+	output := reading(registry, toolchain("WRIT_TEST_RUST")...).run(t, `cargo init -q --vcs none --lib app; cd app
 echo 'greeting = { version = "1", registry = "local" }' >>Cargo.toml
 if [[ $(cargo -V) =~ \ 1\.6[0-7]\. ]]; then export RUSTC_BOOTSTRAP=1 CARGO_UNSTABLE_SPARSE_REGISTRY=true; fi
 CARGO_REGISTRIES_LOCAL_INDEX=sparse+https://cargo.test/index/ cargo fetch

@@ -36,7 +36,7 @@ func ok(t *testing.T, err error) {
 func contains(t *testing.T, text, part string) {
 	t.Helper()
 	if !strings.Contains(text, part) {
-		t.Fatalf("%q is not in %q", part, text)
+		t.Fatalf("%q is not in:\n%s", part, text)
 	}
 }
 
@@ -94,6 +94,16 @@ func (s *service) receivedOnly(t *testing.T, want ...string) {
 	}
 }
 
+// receivedNothingWith checks that no request with any of these parts arrived.
+func (s *service) receivedNothingWith(t *testing.T, parts ...string) {
+	t.Helper()
+	for _, request := range s.requests() {
+		if slices.ContainsFunc(parts, func(part string) bool { return strings.Contains(request, part) }) {
+			t.Errorf("%s received %q", s.host, request)
+		}
+	}
+}
+
 // allow returns a capability for the service.
 func (s *service) allow(method, path string) object {
 	return object{"type": "http", "host": s.host, "methods": []string{method}, "paths": []string{path}}
@@ -112,23 +122,33 @@ func reading(s *service, flags ...string) sandbox {
 	return sandbox{[]*service{s}, []object{s.allow("GET", "/**")}, flags}
 }
 
-// try runs a script in the sandbox's scratch /tmp. This package's testdata is at /mnt/testdata.
+// try runs a script on the standing capabilities.
 func (b sandbox) try(t *testing.T, script string) (output string, err error) {
 	t.Helper()
+	held := append(slices.Clone(b.standing), readMounts)
+	return writRun(t, object{"scope": held, "standing": held}, b.services, b.flags, script)
+}
+
+var readMounts = object{"type": "fs", "mount": "/mnt", "mode": "read"}
+
+// writRun runs a script in a sandbox's scratch /tmp, with the services as the policy's upstreams.
+// This package's testdata is at /mnt/testdata.
+func writRun(t *testing.T, policy object, services []*service, flags []string, script string) (output string, err error) {
+	t.Helper()
 	upstreams := object{}
-	for _, s := range b.services {
+	for _, s := range services {
 		upstream := object{"origin": s.origin}
 		if s.credential != nil {
 			upstream["credential"] = s.credential
 		}
 		upstreams[s.host] = upstream
 	}
-	held := append(slices.Clone(b.standing), object{"type": "fs", "mount": "/mnt", "mode": "read"})
+	policy["upstreams"] = upstreams
 	dir := t.TempDir()
-	policy := filepath.Join(dir, "policy.json")
-	ok(t, os.WriteFile(policy, []byte(asJSON(t, object{"scope": held, "standing": held, "upstreams": upstreams})), 0o600))
-	args := slices.Concat([]string{"run", "--policy", policy, "--mount", "testdata:/mnt/testdata", "--cwd", "/tmp", "--timeout", "5m"},
-		b.flags, []string{"--", "bash", "-euc", script})
+	file := filepath.Join(dir, "policy.json")
+	ok(t, os.WriteFile(file, []byte(asJSON(t, policy)), 0o600))
+	args := slices.Concat([]string{"run", "--policy", file, "--mount", "testdata:/mnt/testdata", "--cwd", "/tmp", "--timeout", "5m"},
+		flags, []string{"--", "bash", "-euc", script})
 	command := exec.Command(filepath.Join(testbed.Binaries(t), "writ"), args...)
 	command.Env = append(os.Environ(), "XDG_STATE_HOME="+dir, secretVariable+"="+secret)
 	printed, err := command.CombinedOutput()
@@ -154,9 +174,9 @@ func tool(t *testing.T, name string) string {
 	return filepath.Join(os.Getenv("WRIT_TEST_TOOLS"), name)
 }
 
-// rustFlags show the machine's toolchain, unless that is under /usr already.
-func rustFlags() []string {
-	if dir := os.Getenv("WRIT_TEST_RUST"); dir != "" {
+// toolchain returns flags that show the directory which the script run has put in a variable, if it has.
+func toolchain(variable string) []string {
+	if dir := os.Getenv(variable); dir != "" {
 		return []string{"--tool", dir}
 	}
 	return nil

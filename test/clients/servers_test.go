@@ -55,27 +55,19 @@ func greeter(t *testing.T, host string) *service {
 	}))
 }
 
-const wheelPath = "/files/greeting-1.0-py3-none-any.whl"
+const wheelPath = "/packages/b1/fe/e8c672695b37/greeting-1.0-py3-none-any.whl"
 
-// pythonIndex has the package greeting under /simple/.
-func pythonIndex(t *testing.T, host string) *service {
-	var wheel bytes.Buffer
-	archive := zip.NewWriter(&wheel)
+// pythonPages has the package greeting under /simple/. The link to its wheel starts with filesURL.
+func pythonPages(t *testing.T, filesURL string) pages {
 	const info = "greeting-1.0.dist-info/"
-	for name, content := range map[string]string{
+	wheel := zipped(t, pages{
 		"greeting.py":     fmt.Sprintf("print(%q)\n", greeting),
 		info + "METADATA": "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n",
 		info + "WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
 		info + "RECORD":   "greeting.py,,\n" + info + "METADATA,,\n" + info + "WHEEL,,\n" + info + "RECORD,,\n",
-	} {
-		file, err := archive.Create(name)
-		ok(t, err)
-		_, err = io.WriteString(file, content)
-		ok(t, err)
-	}
-	ok(t, archive.Close())
-	link := fmt.Sprintf(`<!DOCTYPE html><a href="%s#sha256=%x">%s</a>`, wheelPath, sha256.Sum256(wheel.Bytes()), filepath.Base(wheelPath))
-	return serve(t, host, pages{"/simple/greeting/": link, wheelPath: wheel.String()})
+	})
+	link := fmt.Sprintf(`<!DOCTYPE html><a href="%s#sha256=%x">%s</a>`, filesURL+wheelPath, sha256.Sum256(wheel), filepath.Base(wheelPath))
+	return pages{"/simple/greeting/": link, wheelPath: string(wheel)}
 }
 
 const npmTarballPath = "/@scope/greeting/-/greeting-1.0.0.tgz"
@@ -108,6 +100,19 @@ func cargoRegistry(t *testing.T, host string) *service {
 	})
 }
 
+func zipped(t *testing.T, files pages) []byte {
+	var data bytes.Buffer
+	archive := zip.NewWriter(&data)
+	for name, content := range files {
+		file, err := archive.Create(name)
+		ok(t, err)
+		_, err = io.WriteString(file, content)
+		ok(t, err)
+	}
+	ok(t, archive.Close())
+	return data.Bytes()
+}
+
 func tarball(t *testing.T, files pages) []byte {
 	var data bytes.Buffer
 	compressed := gzip.NewWriter(&data)
@@ -122,25 +127,26 @@ func tarball(t *testing.T, files pages) []byte {
 	return data.Bytes()
 }
 
-// repository is /project.git, whose branch main has a README.
+// repository is /acme/site.git, whose branch main has a README.
 type repository struct {
 	*service
 	dir string
 }
 
-// gitServer serves a repository to requests with exactly the given Authorization header.
+// gitServer serves the repository, and a copy as /acme/site-private.git, to requests with exactly the given Authorization header.
 func gitServer(t *testing.T, host, authorization string) repository {
 	root, seed := t.TempDir(), t.TempDir()
 	ok(t, os.WriteFile(filepath.Join(seed, "README"), []byte(greeting), 0o644))
 	git(t, seed, "init", "--initial-branch=main")
 	git(t, seed, "add", "README")
 	git(t, seed, "-c", "user.name=Test", "-c", "user.email=test@git.test", "commit", "--message=Begin")
-	git(t, root, "clone", "--bare", seed, "project.git")
+	git(t, root, "clone", "--bare", seed, "acme/site.git")
+	git(t, root, "clone", "--bare", seed, "acme/site-private.git")
 	backend := &cgi.Handler{
 		Path: filepath.Join(git(t, root, "--exec-path"), "git-http-backend"),
 		Env:  []string{"GIT_PROJECT_ROOT=" + root, "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=test"},
 	}
-	return repository{dir: filepath.Join(root, "project.git"), service: serve(t, host, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	return repository{dir: filepath.Join(root, "acme/site.git"), service: serve(t, host, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != authorization {
 			w.Header().Set("WWW-Authenticate", `Basic realm="git"`)
 			w.WriteHeader(http.StatusUnauthorized)

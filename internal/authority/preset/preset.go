@@ -32,7 +32,7 @@ type Parameter struct {
 
 type definition struct {
 	Name, Summary string
-	Allow         []template
+	Allow, Mirror []template
 }
 
 type template struct {
@@ -94,8 +94,12 @@ func (d definition) expand(arguments map[string]string) ([]capability.Capability
 	if err != nil {
 		return nil, err
 	}
+	templates := d.Allow
+	if to.host != "" && d.Mirror != nil {
+		templates = d.Mirror
+	}
 	var list []capability.Capability
-	for _, t := range d.Allow {
+	for _, t := range templates {
 		if to.host != "" {
 			t.Hosts = []string{to.host}
 		}

@@ -10,6 +10,64 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/preset"
 )
 
+// allows takes a request as "METHOD host/path?query".
+func allows(t *testing.T, list []capability.Capability, request string) bool {
+	t.Helper()
+	method, target, _ := strings.Cut(request, " ")
+	target, query, hasQuery := strings.Cut(target, "?")
+	host, rest, _ := strings.Cut(target, "/")
+	path, err := capability.ParsePath("/" + rest)
+	if err != nil {
+		t.Fatal(err)
+	}
+	r := capability.HTTPRequest{Host: host, Port: 443, Method: method, Path: path, HasQuery: hasQuery, Query: query}
+	return capability.Authority{Allow: list}.CheckHTTP(r) == nil
+}
+
+// test/clients runs the real clients. These are the routes that those runs do not reach.
+func TestRoutes(t *testing.T) {
+	for name, routes := range map[string]map[string]bool{
+		"apt": {
+			"GET security.debian.org/dists/stable-security/InRelease":       true,
+			"GET ports.ubuntu.com/ubuntu-ports/pool/main/a/a/a_1_arm64.deb": true,
+			"GET deb.debian.org/debian/README":                              false,
+			"PUT deb.debian.org/debian/pool/main/a/a/a_1_all.deb":           false,
+		},
+		"go": {
+			"GET sum.golang.org/latest":                            true,
+			"GET storage.googleapis.com/proxy-golang-org-prod-2/a": false,
+		},
+		"npm": {
+			"GET registry.npmjs.org/left-pad":                      true,
+			"GET registry.npmjs.org/left-pad/latest":               true,
+			"GET registry.npmjs.org/left-pad/-/left-pad-1.3.0.tgz": true,
+			"GET registry.npmjs.org/-/whoami":                      true,
+			"GET registry.npmjs.org/-/v1/search":                   false,
+			"GET registry.npmjs.org/-/org/acme/user":               false,
+			"DELETE registry.npmjs.org/left-pad/-rev/1":            false,
+		},
+		"openai": {
+			"GET api.openai.com/v1/responses":           false, // the WebSocket
+			"POST api.openai.com/v1/images/generations": false,
+		},
+		"pip": {
+			"GET pypi.org/pypi/six/json":        true,
+			"GET pypi.org/pypi/six/1.16.0/json": true,
+			"GET pypi.org/manage/account/":      false,
+		},
+	} {
+		list, err := preset.Expand(name, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for request, want := range routes {
+			if allows(t, list, request) != want {
+				t.Errorf("%s: %s should be %t", name, request, want)
+			}
+		}
+	}
+}
+
 func TestEveryPresetMovesToAnotherHost(t *testing.T) {
 	var names []string
 	for _, p := range preset.All() {
@@ -24,7 +82,7 @@ func TestEveryPresetMovesToAnotherHost(t *testing.T) {
 		}
 		for _, c := range list {
 			isPackages := slices.Contains([]string{"apt", "go", "npm", "pip"}, p.Name)
-			if !strings.Contains(c.String(), " mirror.test:8080/") || isPackages && !slices.Equal(c.Methods, []string{"GET", "HEAD"}) {
+			if !strings.Contains(c.String(), " mirror.test:8080/") || isPackages && c.String() != "GET,HEAD mirror.test:8080/**" {
 				t.Errorf("%s: got %s", p.Name, c)
 			}
 		}
@@ -40,15 +98,10 @@ func TestGitPresetsReachOneServiceOfOneRepository(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		allows := func(method, target, query string) bool {
-			path, err := capability.ParsePath(target)
-			r := capability.HTTPRequest{Host: "git.test", Port: 443, Method: method, Path: path, HasQuery: query != "", Query: query}
-			return err == nil && capability.Authority{Allow: list}.CheckHTTP(r) == nil
-		}
 		for _, repo := range []string{"/a/b", "/a/b.git", "/a/c"} {
 			for _, service := range []string{"git-upload-pack", "git-receive-pack"} {
 				want := service == own && repo != "/a/c"
-				if allows("GET", repo+"/info/refs", "service="+service) != want || allows("POST", repo+"/"+service, "") != want {
+				if allows(t, list, "GET git.test"+repo+"/info/refs?service="+service) != want || allows(t, list, "POST git.test"+repo+"/"+service) != want {
 					t.Errorf("%s: %s of %s should be %t", name, service, repo, want)
 				}
 			}
