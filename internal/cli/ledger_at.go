@@ -21,6 +21,9 @@ func (a *app) ledgerAtCommand() *cobra.Command {
 		if ledgers.last == (len(args) == 2) {
 			return withHint(errors.New("name one moment and one ledger"), "for example: writ ledger at step:40 --last, or writ ledger at '#40' FILE")
 		}
+		if args[0] == "now" {
+			args[0] = time.Now().Format(time.RFC3339Nano)
+		}
 		moment, err := history.ParseMoment(args[0], time.Local)
 		if err != nil {
 			return err
@@ -39,7 +42,7 @@ func (a *app) ledgerAtCommand() *cobra.Command {
 	})
 	command.Long = command.Short + `.
 
-TIME is RFC 3339, a time of day, '#40' for just after entry 40, or step:40 for just
+TIME is now, RFC 3339, a time of day, '#40' for just after entry 40, or step:40 for just
 after the 40th step was granted. writ ledger show prints the last three.`
 	ledgers.register(command)
 	return command

@@ -41,19 +41,43 @@ func (a *app) openOneLedger(ctx context.Context, args []string, last bool) (name
 
 // openLedger looks for a file, then among the ledgers that writ run has kept, and then asks running writ runs and the server.
 func (a *app) openLedger(ctx context.Context, name string) (io.ReadCloser, error) {
-	if file, err := a.openInput(name); err == nil || !strings.HasPrefix(name, runPrefix) || strings.ContainsAny(name, "./") {
+	if file, err := a.openInput(name); err == nil || !isRunID(name) {
 		return file, err
 	}
-	if dir, err := a.Machine.PrivateLedgerDir(); err == nil {
-		if file, err := os.Open(filepath.Join(dir, name+exportSuffix)); err == nil {
-			return file, nil
-		}
+	if kept, found := a.keptLedger(name); found {
+		return os.Open(kept)
 	}
 	p, _, err := locate(ctx, a, name, (*client.Client).Run)
 	if err != nil {
 		return nil, err
 	}
 	return p.Ledger(ctx, name)
+}
+
+func isRunID(name string) bool {
+	return strings.HasPrefix(name, runPrefix) && !strings.ContainsAny(name, "./")
+}
+
+// keptLedger finds the file that a writ run left when it ended.
+func (a *app) keptLedger(run string) (file string, found bool) {
+	dir, err := a.Machine.PrivateLedgerDir()
+	if err != nil || !isRunID(run) {
+		return "", false
+	}
+	file = filepath.Join(dir, run+exportSuffix)
+	_, err = os.Stat(file)
+	return file, err == nil
+}
+
+// findRun is for what needs the run's control plane, which a writ run takes with it.
+func (a *app) findRun(ctx context.Context, id string) (plane, client.Run, error) {
+	if _, hasEnded := a.keptLedger(id); hasEnded {
+		return plane{}, client.Run{}, withHint(errors.New("that writ run has ended"), "for its ledger: writ ledger show %s", id)
+	}
+	if !isRunID(id) {
+		return plane{}, client.Run{}, withHint(fmt.Errorf("%.80q is not a run's ID", id), "writ ledger list shows them, and writ ledger show reads a file")
+	}
+	return locate(ctx, a, id, (*client.Client).Run)
 }
 
 func (a *app) latestPrivateLedger() (string, error) {

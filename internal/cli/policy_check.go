@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -29,6 +30,7 @@ It exits 1 if the policy is invalid, or if the request is not granted at once.`
 	command.Example = `  writ policy check policy.yaml --allow 'GET billing.internal/invoices/42' --label private`
 	flags := command.Flags()
 	f.step.register(flags, "60s, or max_ttl if that is less")
+	flags.Var(flagValue(&f.step.file, "FILE", parseName), "step", "the same as REQUEST_FILE")
 	flags.StringArrayVar(&f.state.Labels, "label", nil, "suppose that the run has this `LABEL`")
 	flags.StringToStringVar(&f.state.Metadata, "metadata", nil, "suppose that the run has this metadata: `KEY=VALUE`")
 	flags.BoolVar(&f.strict, "strict", false, "exit 1 if there is a warning")
@@ -48,6 +50,9 @@ func (a *app) checkPolicy(f checkFlags, args []string) error {
 	}
 	result := checkResult{Hash: document.Policy.Hash(), Warnings: document.Warnings()}
 	if len(args) == 2 {
+		if f.step.file != "" {
+			return errors.New("name one request: REQUEST_FILE or --step")
+		}
 		if f.step.file, err = parseName(args[1]); err != nil {
 			return fmt.Errorf("REQUEST_FILE: %w", err)
 		}
@@ -62,6 +67,8 @@ func (a *app) checkPolicy(f checkFlags, args []string) error {
 			return err
 		}
 		result.Request = &explanation
+	} else if f.state.Labels != nil || f.state.Metadata != nil {
+		return withHint(errors.New("--label and --metadata bear only on a request"), "name a REQUEST_FILE, or add --allow")
 	}
 	a.printCheck(args[0], result)
 	if f.strict && len(result.Warnings) > 0 || result.Request != nil && result.Request.Verdict != advice.Granted {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -19,6 +20,10 @@ func (a *app) listRuns(ctx context.Context, _ []string) error {
 	var all client.List[client.Run]
 	planes, failures := a.planes()
 	if len(planes) == 0 && failures == nil {
+		if latest, err := a.latestPrivateLedger(); err == nil {
+			return withHint(errors.New("no writ run is running, and WRIT_KEY is not set"),
+				"the ledgers of those that have ended are in %s; for the latest: writ ledger show --last", filepath.Dir(latest))
+		}
 		_, failures = connect()
 	}
 	for _, p := range planes {
@@ -38,7 +43,7 @@ func (a *app) listRuns(ctx context.Context, _ []string) error {
 }
 
 func (a *app) showRunStatus(ctx context.Context, args []string) error {
-	_, r, err := locate(ctx, a, args[0], (*client.Client).Run)
+	_, r, err := a.findRun(ctx, args[0])
 	if err != nil {
 		return err
 	}
@@ -59,7 +64,7 @@ func (a *app) showRunStatus(ctx context.Context, args []string) error {
 }
 
 func (a *app) followLedger(ctx context.Context, args []string) error {
-	p, run, err := locate(ctx, a, args[0], (*client.Client).Run)
+	p, run, err := a.findRun(ctx, args[0])
 	if err != nil {
 		return err
 	}

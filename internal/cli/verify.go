@@ -48,7 +48,8 @@ func (a *app) verifyCommand() *cobra.Command {
 		return nil
 	})
 	command.Long = command.Short + `: against --key, or else the server's published keys.
-With --last, or if neither WRIT_URL nor WRIT_KEY is set, the keys are those of this user's writ run.`
+With --last, or if neither WRIT_URL nor WRIT_KEY is set, the keys are those of this user's writ run.
+The chain is over the bytes of each line, so an export that was reformatted, as by jq, counts as edited.`
 	command.Flags().Var(flagValue(&keyFile, "FILE", parseName), "key", "a JWK set to check against")
 	addLastFlag(command, &last)
 	return command

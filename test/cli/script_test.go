@@ -33,7 +33,9 @@ func TestScripts(t *testing.T) {
 			}
 			testscript.Run(t, testscript.Params{
 				Files: []string{script},
-				Cmds:  map[string]func(*testscript.TestScript, bool, []string){"exits": exits, "keep": keep, "expand": expand},
+				Cmds: map[string]func(*testscript.TestScript, bool, []string){
+					"exits": exits, "keep": keep, "expand": expand, "by-the-manual": byTheManual,
+				},
 				Setup: func(env *testscript.Env) error {
 					env.Vars = append(append(env.Vars, u.env...), "BILLING="+billing.URL)
 					return nil
@@ -66,4 +68,17 @@ func keep(ts *testscript.TestScript, _ bool, args []string) {
 // expand FILE replaces the variables in a file.
 func expand(ts *testscript.TestScript, _ bool, args []string) {
 	ts.Check(os.WriteFile(ts.MkAbs(args[0]), []byte(os.Expand(ts.ReadFile(args[0]), ts.Getenv)), 0o600))
+}
+
+// by-the-manual EXPORT JWKS runs the second verifier. With ! it must refuse, and prints why.
+func byTheManual(ts *testscript.TestScript, mustRefuse bool, args []string) {
+	run, entries, err := verifyByTheManual([]byte(ts.ReadFile(args[0])), []byte(ts.ReadFile(args[1])))
+	switch {
+	case mustRefuse != (err != nil):
+		ts.Fatalf("the verdict is %v", err)
+	case mustRefuse:
+		fmt.Fprintln(ts.Stderr(), err)
+	default:
+		fmt.Fprintln(ts.Stdout(), run, entries)
+	}
 }

@@ -3,6 +3,7 @@ package timeline
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -18,7 +19,7 @@ func Read(export io.Reader, visit func(entry ledger.Entry, line []byte) error) e
 	lines := bufio.NewScanner(export)
 	lines.Buffer(nil, ledger.MaxLine)
 	for number := 1; lines.Scan(); number++ {
-		if len(lines.Bytes()) == 0 {
+		if len(bytes.TrimSpace(lines.Bytes())) == 0 {
 			continue
 		}
 		var entry ledger.Entry

@@ -3,6 +3,7 @@ package timeline
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -25,6 +26,9 @@ const (
 func Show(out *display.Printer, export io.Reader, zone *time.Location) error {
 	t := &timeline{out: out, zone: zone, names: map[string]string{}}
 	err := t.read(export)
+	if err == nil && t.day == "" {
+		return errors.New("the ledger is empty")
+	}
 	if err == nil && !t.sawHead {
 		out.Linef("The export has no signed head: it was cut off.")
 	}
