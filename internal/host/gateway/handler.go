@@ -43,7 +43,7 @@ func (c *connection) handle(w http.ResponseWriter, r *http.Request, relaying fun
 	}
 
 	u.record.Credential = denial == nil && ex.credential != nil && ex.failure == nil
-	switch err := u.step.record(u.record, denial); {
+	switch err := u.recordVerdict(denial); {
 	case err != nil:
 		writeUnrecorded(w, err)
 	case denial != nil:

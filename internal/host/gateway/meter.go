@@ -22,45 +22,42 @@ func (u *use) locateAndPay(route upstream, host string, port int, bytes int64) (
 	}
 	cost := budget.Amounts{Requests: 1, BytesOut: bytes, Sums: u.permit.Sums}
 
-	// Under a wildcard, the lookup itself sends bytes of the guest's choosing, so it is paid for whatever it finds.
+	// Under a wildcard, the lookup itself sends bytes of the guest's choosing, so it is paid for and recorded whatever it finds.
 	_, notLiteral := netip.ParseAddr(host)
 	_, listed := u.grant.upstreams[host]
 	sendsName := notLiteral != nil && !listed && !u.grant.NamesHost(host)
-	if sendsName {
-		if denial := u.spend(cost); denial != nil {
-			u.step.allowances.giveBack(u.allowances, counted)
-			return nil, denial, nil
-		}
-	}
-	found, denial, failure := u.step.locate(u.ctx, route, host, port)
+	var found target
+	var failure error
 	if !sendsName {
-		if denial == nil {
-			denial = u.spend(cost)
-		}
-		if denial != nil {
-			u.step.allowances.giveBack(u.allowances, counted)
-		}
+		found, denial, failure = u.step.locate(u.ctx, route, host, port)
+	}
+	if denial == nil {
+		denial = u.spend(cost)
 	}
 	if denial != nil {
+		u.step.allowances.giveBack(u.allowances, counted)
 		return nil, denial, nil
 	}
 	u.record.BytesOut, u.record.Sums = bytes, u.permit.Sums
-	return found, nil, failure
+	if !sendsName {
+		return found, nil, failure
+	}
+	if err := u.recordVerdict(nil); err != nil {
+		return nil, nil, err
+	}
+	return u.step.locate(u.ctx, route, host, port)
 }
 
 // payAgain pays for and records another sending of a request, and reports whether it may go.
 func (u *use) payAgain() bool {
-	record, counted := u.record, tally{requests: 1, bytes: u.record.BytesOut}
+	counted := tally{requests: 1, bytes: u.record.BytesOut}
 	denial := u.step.allowances.takeMore(u.allowances, counted)
 	if denial == nil {
-		if denial = u.spend(budget.Amounts{Requests: 1, BytesOut: record.BytesOut, Sums: record.Sums}); denial != nil {
+		if denial = u.spend(budget.Amounts{Requests: 1, BytesOut: counted.bytes, Sums: u.record.Sums}); denial != nil {
 			u.step.allowances.giveBack(u.allowances, counted)
 		}
 	}
-	if denial != nil {
-		record.Credential, record.BytesOut, record.Sums = false, 0, nil
-	}
-	return u.step.record(record, denial) == nil && denial == nil
+	return u.step.record(u.record, denial) == nil && denial == nil
 }
 
 // spend takes from the run's budget those parts of a cost that it limits.
@@ -111,9 +108,7 @@ func (u *use) payForStream(bytes int) error {
 		return nil
 	}
 	if u.ctx.Err() == nil {
-		record := u.record
-		record.Credential, record.BytesOut, record.Sums = false, 0, nil
-		u.step.recordRefusal(record, denial)
+		u.step.recordRefusal(u.record, denial)
 	}
 	u.mu.Lock()
 	defer u.mu.Unlock()

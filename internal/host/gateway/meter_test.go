@@ -135,8 +135,31 @@ func TestLookupsUnderAWildcardArePaidForFirst(t *testing.T) {
 	w.openMetered(allMetered, "GET *.test")
 	w.wantDenial(send(w.connect("a.test:80"), head("GET /"+strings.Repeat("a", 100), "a.test")), CodeBudgetExhausted)
 	equal(t, "lookups", lookups.Load(), 0)
-	w.wantDenial(send(w.connect("b.test:80"), head("GET /", "b.test")), CodePrivateAddress)
+	w.wantProblem(send(w.connect("b.test:80"), head("GET /", "b.test")), http.StatusForbidden, CodePrivateAddress)
 	equal(t, "spent", p.total().BytesOut, int64(len(head("GET /", "b.test"))))
+	equal(t, "denials", fmt.Sprint(w.denials()), fmt.Sprint([]string{CodePrivateAddress}))
+	var recorded int64
+	for _, r := range w.records.all() {
+		recorded += r.BytesOut
+	}
+	equal(t, "recorded", recorded, p.total().BytesOut)
+}
+
+func TestNoNameUnderAWildcardIsLookedUpUnrecorded(t *testing.T) {
+	var lookups atomic.Int64
+	w := newWorld(t, func(c *Config) {
+		c.Record = func(Record) error { return ErrTooFast }
+		c.Resolve = func(context.Context, string) ([]netip.Addr, error) {
+			lookups.Add(1)
+			return nil, errUnresolved
+		}
+	})
+	w.open("GET *.test", "tcp *.test:5432")
+	w.wantProblem(w.get("http://a.test/"), http.StatusTooManyRequests, CodeTooFast)
+	if conn, err := w.guest.dial(t.Context(), "tcp", "b.test:5432"); err == nil {
+		wantReset(t, conn)
+	}
+	equal(t, "lookups", lookups.Load(), 0)
 }
 
 func TestARequestThatIsSentAgainIsPaidForAgain(t *testing.T) {

@@ -79,11 +79,21 @@ func (s *step) record(r Record, denial *capability.Denial) error {
 	defer s.leave()
 	if denial != nil {
 		r.Denied, r.Code, r.Reason, r.Needs = true, denial.Code, denial.Reason, denial.Needs
+		r.Credential, r.BytesOut, r.Sums = false, 0, nil
 	}
 	for _, text := range []*string{&r.Owner.Command, &r.Method, &r.Host, &r.Path, &r.Reason} {
 		*text = clip(*text)
 	}
 	return s.gateway.config.Record(r)
+}
+
+// recordVerdict records a denial, or else the use, which it does only once.
+func (u *use) recordVerdict(denial *capability.Denial) error {
+	if denial != nil {
+		return u.step.record(u.record, denial)
+	}
+	u.recording.Do(func() { u.unrecorded = u.step.record(u.record, nil) })
+	return u.unrecorded
 }
 
 // recordRefusal is for refusals that look the same to the guest whether or not they could be recorded.

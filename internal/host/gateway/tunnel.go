@@ -36,7 +36,7 @@ func (c *connection) tunnel(expectHTTP bool) (notOpaque *capability.Denial) {
 	to := u.grant.upstreams[c.host]
 	// A failed lookup is still a use: the name has left the machine.
 	target, denial, lookupErr := u.locateAndPay(to, c.host, to.tcpPort(c.port), int64(len(c.host)))
-	if err := u.step.record(u.record, denial); err != nil || denial != nil || lookupErr != nil {
+	if err := u.recordVerdict(denial); err != nil || denial != nil || lookupErr != nil {
 		u.Reset()
 		return nil
 	}

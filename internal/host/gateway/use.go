@@ -30,6 +30,9 @@ type use struct {
 	permit     capability.Permit
 	allowances []allowance
 
+	recording  sync.Once
+	unrecorded error
+
 	mu       sync.Mutex
 	wasCut   bool
 	finished bool
