@@ -2,6 +2,7 @@ package capability
 
 import (
 	"cmp"
+	"math/big"
 	"slices"
 	"strings"
 
@@ -88,7 +89,7 @@ func (s *constraints) forbids(r *parsedRequest) (matches bool, unread error) {
 	return matches, unread
 }
 
-// mayAccept allows for servers that ignore case, trim, and convert between types.
+// mayAccept allows for servers that ignore case, trim, convert between types, and round numbers to a float64.
 func (c constraint) mayAccept(v *arguments.Value) bool {
 	if c.Any || v.Kind == arguments.Container {
 		return true
@@ -96,18 +97,24 @@ func (c constraint) mayAccept(v *arguments.Value) bool {
 	text := arguments.FoldCase(strings.TrimSpace(v.Text))
 	number, isNumber := arguments.ParseNumber(text)
 	if c.isRange() {
-		return !isNumber || c.spans(number)
+		return !isNumber || (c.min == nil || rounded(c.min) <= rounded(number)) && (c.max == nil || rounded(number) <= rounded(c.max))
 	}
 	return slices.ContainsFunc(c.values, func(listed *arguments.Value) bool {
-		switch {
+		switch exact, listsNumber := arguments.ParseNumber(listed.Text); {
+		case listsNumber && isNumber:
+			return rounded(exact) == rounded(number)
 		case listed.Kind == arguments.Number:
-			exact, _ := arguments.ParseNumber(listed.Text)
-			return !isNumber || exact == nil || exact.Cmp(number) == 0
+			return true
 		case listed.Kind == arguments.Literal && listed.Text != "null" && text != "true" && text != "false":
 			return true // 1, "yes" and "on" are all true somewhere.
 		}
 		return arguments.FoldCase(strings.TrimSpace(listed.Text)) == text
 	})
+}
+
+func rounded(number *big.Rat) float64 {
+	nearest, _ := number.Float64()
+	return nearest
 }
 
 // forbidsAll reports whether every request that a grant's matchers admit is one that s forbids.

@@ -215,3 +215,12 @@ func TestHoldAsksWithinItsPattern(t *testing.T) {
 		}
 	}
 }
+
+func TestForbidReadsNumbersAsAServerThatRoundsThem(t *testing.T) {
+	for _, matcher := range []string{`{"in":[42]}`, `{"in":["42"]}`, `{"min":42,"max":42}`} {
+		wantVerdicts(t, capability.Authority{Allow: parse(t, "* a"), Forbid: parse(t, `POST a/r json={"/n":`+matcher+`}`)}, map[string][]string{
+			allowed:   {` {"n":41.999}`, ` {"n":42.001}`},
+			forbidden: {` {"n":42.0}`, ` {"n":41.99999999999999999999}`, ` {"n":42.00000000000000000001}`},
+		})
+	}
+}
