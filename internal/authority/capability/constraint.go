@@ -71,6 +71,20 @@ func (c constraint) contains(place string, inner constraint) bool {
 	return all(inner.values, func(v *arguments.Value) bool { return c.accepts(place, v) })
 }
 
+// excludes reports whether no value is accepted by both, however a server reads it.
+func (c constraint) excludes(other constraint) bool {
+	switch {
+	case c.Any || other.Any:
+		return false
+	case !c.isRange():
+		return all(c.values, func(v *arguments.Value) bool { return !other.mayAccept(v) })
+	case !other.isRange():
+		return other.excludes(c)
+	}
+	isBelow := func(a, b constraint) bool { return a.max != nil && b.min != nil && rounded(a.max) < rounded(b.min) }
+	return isBelow(c, other) || isBelow(other, c)
+}
+
 // constraints are the matchers for one place, by name. Nil leaves the place unconstrained.
 type constraints struct {
 	place string

@@ -11,6 +11,19 @@ func Overlaps(a, b Capability) bool {
 	return len(NewIndex([]Capability{a}).Overlapping([]Capability{b})) > 0
 }
 
+// ArgumentsExclude reports whether both constrain some argument, and no value of it satisfies both.
+func ArgumentsExclude(a, b Capability) bool {
+	excludes := func(ours, theirs map[string]Matcher) bool {
+		for name, matcher := range ours {
+			if other, found := theirs[name]; found && matcher.prepare().excludes(other.prepare()) {
+				return true
+			}
+		}
+		return false
+	}
+	return excludes(a.Query, b.Query) || excludes(a.Form, b.Form) || excludes(a.JSON, b.JSON)
+}
+
 // Overlapping returns, in order, the positions of the entries that overlap any of wanted.
 func (x *Index) Overlapping(wanted []Capability) []int {
 	found := map[*entry]bool{}

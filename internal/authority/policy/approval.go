@@ -74,6 +74,11 @@ func (e *Engine) requireStillDeciding(position int, approved Escalation, p plan)
 	if denying := e.rules.denying(position, p.beyond, p.now); denying != nil {
 		return refusef(CodeEscalationDenied, "the rule %s now denies this", denying.Name)
 	}
+	for _, asking := range e.rules.asking(position, p) {
+		if !approved.isEnoughFor(asking) {
+			return refusef(CodeEscalationDenied, "the rule %s now asks about this too", asking.Name)
+		}
+	}
 	if approved.Loan {
 		return nil
 	}

@@ -59,10 +59,10 @@ func (e *Engine) Decide(r Request, s State) (Decision, error) {
 	if err != nil {
 		return Decision{}, err
 	}
-	if position < 0 {
-		return e.escalate(p, nil, s)
+	if position >= 0 {
+		p = p.cappedBy(e.rules.within.Index, e.rules.ownedBy(position))
 	}
-	return e.escalate(p.cappedBy(e.rules.within.Index, e.rules.ownedBy(position)), &e.rules.list[position], s)
+	return e.escalate(p, position, s)
 }
 
 func (e *Engine) plan(r Request, s State) (plan, error) {

@@ -21,7 +21,7 @@ type Escalation struct {
 	Loan           bool                    `json:"loan,omitempty"`            // from Hold
 	Approvers      []string                `json:"approvers,omitempty"`       // with Ask; if there is none, any approver may decide
 	PendingTimeout time.Duration           `json:"pending_timeout,omitempty"` // with Ask
-	Why            string                  `json:"why,omitempty"`             // with Deny, or when a rule that allows has to ask
+	Why            string                  `json:"why,omitempty"`             // with Deny, or when more than the rule itself calls for a person
 }
 
 // ruleIndex finds the few rules that can match, among many.
@@ -125,20 +125,32 @@ func (e *Engine) longestUnder(rule *Rule) time.Duration {
 	return time.Duration(cmp.Or(rule.MaxTTL, e.terms.Policy.Budget.withDefaults().MaxTTL))
 }
 
-// escalate gives a rule's verdict on a plan. With no rule, that is Deny.
-func (e *Engine) escalate(p plan, rule *Rule, s State) (Decision, error) {
+// escalate gives the verdict on a plan of the rule at a position. For -1, that is Deny.
+func (e *Engine) escalate(p plan, position int, s State) (Decision, error) {
 	escalation := &Escalation{Verdict: Deny, Beyond: orNil(p.beyond), Raise: p.raise, Loan: p.isLoan}
 	if p.ttl > time.Duration(e.budget.MaxTTL) {
 		escalation.TTL = p.ttl
 	}
 	denied := Decision{Labels: sortedSet(s.Labels), Escalation: escalation}
-	if rule == nil {
+	if position < 0 {
 		escalation.Why = e.whyNoRule(p, escalation)
 		return denied, nil
 	}
+	rule := &e.rules.list[position]
 	escalation.Rule = rule.Name
-	switch rule.Decision {
-	case Allow:
+	if rule.Decision != Allow && rule.Decision != Ask {
+		escalation.Why = fmt.Sprintf("the rule %s denies %s", rule.Name, escalation.need())
+		return denied, nil
+	}
+	earlier := e.rules.asking(position, p)
+	approvers, exist := commonApprovers(append(earlier, rule))
+	switch {
+	case !exist:
+		escalation.Why = fmt.Sprintf("the rule %s asks about part of this, and no approver may decide all of it: ask for that part in a step of its own", earlier[0].Name)
+		return denied, nil
+	case len(earlier) > 0:
+		escalation.Why = fmt.Sprintf("the rule %s asks a person about part of this", earlier[0].Name)
+	case rule.Decision == Allow:
 		undone, err := e.undoneNarrowing(p)
 		if err != nil {
 			return Decision{}, err
@@ -148,12 +160,8 @@ func (e *Engine) escalate(p plan, rule *Rule, s State) (Decision, error) {
 			return e.grant(p, rule, escalation), nil
 		}
 		escalation.Why = "the run narrowed its own " + undone + ", so only a person can widen it"
-	case Ask:
-	default:
-		escalation.Why = fmt.Sprintf("the rule %s denies %s", rule.Name, escalation.need())
-		return denied, nil
 	}
-	escalation.Verdict, escalation.Approvers = Ask, rule.Approvers
+	escalation.Verdict, escalation.Approvers = Ask, approvers
 	escalation.PendingTimeout = cmp.Or(time.Duration(rule.PendingTimeout), DefaultPendingTimeout)
 	return e.grant(p, rule, escalation), nil
 }

@@ -135,3 +135,45 @@ func TestApprovalLastsWhileItsRuleDoes(t *testing.T) {
 		}
 	}
 }
+
+const askThenAllow = `escalation:
+  - {name: refunds, decision: ask, within: [<POST a/refunds json={"/n":{"min":50}}>], approvers: [al, bo], max_ttl: 10s}
+  - {name: audited, decision: ask, within: [<POST a/notes>], when: '"audited" in run.labels', approvers: [cy]}
+  - {name: writes, decision: ask, within: [<POST,PUT a>], approvers: [bo, di], when: 'has(run.metadata.strict)'}
+  - {name: rest, decision: allow, hold: true, within: [<* a>]}`
+
+func TestAskingForMoreDoesNotAvoidAnEarlierRulesApprovers(t *testing.T) {
+	const large, small = `POST a/refunds json={"/n":{"min":50}}`, `POST a/refunds json={"/n":{"max":49}}`
+	e, strict := compile(t, askThenAllow, ""), policy.State{Metadata: map[string]string{"strict": ""}}
+	for _, test := range []struct {
+		want, approvers, fields string
+		state                   policy.State
+		wanted                  []string
+	}{
+		{"ask refunds", "al bo", "", fresh, []string{large}},
+		{"ask rest", "al bo", "", fresh, []string{large, "GET a/b"}},
+		{"ask rest", "al bo", "ttl_seconds: 11", fresh, []string{large}},
+		{"ask rest", "al bo", "", fresh, []string{"POST a/refunds"}},
+		{"ask rest", "al bo", "", fresh, []string{`POST a/refunds json={"/n":{"in":[1,"50"]}}`}},
+		{"ask writes", "bo", "", strict, []string{"POST a"}},
+		{"deny rest", "", "", labelled("audited"), []string{"POST a"}},
+		{"allow rest", "", "", fresh, []string{small, "POST a/notes", "GET a"}},
+		{"allow rest", "", "", fresh, []string{`POST a/refunds json={"/n":{"in":[1,49]}}`}},
+	} {
+		r := escalating(t, test.fields, "", test.wanted...)
+		asked := mustDecide(t, e, r, test.state, test.want).Escalation
+		if got := strings.Join(asked.Approvers, " "); got != test.approvers {
+			t.Errorf("%+v: got the approvers %q", test, got)
+		}
+		if _, err := e.Redecide(r, *asked, test.state); (err != nil) != (asked.Verdict == policy.Deny) {
+			t.Errorf("%+v: approving gave %v", test, err)
+		}
+	}
+	if d, _, err := e.Hold(asking(t, "GET a/b").Capabilities[0], fresh); outcome(d, err) != "ask rest" {
+		t.Errorf("a loan that includes refunds: %s", outcome(d, err))
+	}
+	r := escalating(t, "", "", "POST a")
+	if got := outcome(e.Redecide(r, *mustDecide(t, e, r, fresh, "ask rest").Escalation, labelled("audited"))); got != policy.CodeEscalationDenied {
+		t.Errorf("once another rule asks too: %s", got)
+	}
+}

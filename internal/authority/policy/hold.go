@@ -21,30 +21,30 @@ func (e *Engine) Hold(needs capability.Capability, s State) (Decision, Request, 
 	if err := e.requireNotForbidden(wanted); err != nil {
 		return Decision{}, Request{}, err
 	}
-	rule, p, err := e.lendingRule(wanted, s)
+	position, p, err := e.lendingRule(wanted, s)
 	if err != nil {
 		return Decision{}, Request{}, err
 	}
 	if err := cmp.Or(e.requireRoom(p, s), e.requireEscalationLeft(s)); err != nil {
 		return Decision{}, Request{}, err
 	}
-	decision, err := e.escalate(p, rule, s)
+	decision, err := e.escalate(p, position, s)
 	if err != nil {
 		return Decision{}, Request{}, err
 	}
 	return decision, Request{
-		Step:         "hold:" + rule.Name,
+		Step:         "hold:" + decision.Escalation.Rule,
 		Capabilities: p.wanted,
 		TTLSeconds:   int((p.ttl + time.Second - 1) / time.Second),
 		Escalate:     &Escalate{Reason: fmt.Sprintf("a process needs %.300s", wanted[0])},
 	}, nil
 }
 
-// lendingRule finds the first rule that matches what is needed, and refuses unless it lends.
-func (e *Engine) lendingRule(needs []capability.Capability, s State) (*Rule, plan, error) {
+// lendingRule finds the position of the first rule that matches what is needed, and refuses unless it lends.
+func (e *Engine) lendingRule(needs []capability.Capability, s State) (int, plan, error) {
 	notHeld := &Refusal{Code: CodeEscalationRequired, Reason: "no rule holds " + summarize(needs), Beyond: needs}
 	if isLocal(needs[0]) {
-		return nil, plan{}, notHeld
+		return 0, plan{}, notHeld
 	}
 	asked := plan{beyond: needs}
 	asked.now, _ = e.settle(s, needs, nil)
@@ -56,21 +56,21 @@ func (e *Engine) lendingRule(needs []capability.Capability, s State) (*Rule, pla
 		}
 		switch matches, err := e.matches(i, p); {
 		case err != nil:
-			return nil, plan{}, err
+			return 0, plan{}, err
 		case !matches:
 			continue
 		case rule.Decision == Deny:
-			return nil, plan{}, refusef(CodeEscalationDenied, "the rule %s denies %s", rule.Name, summarize(needs))
+			return 0, plan{}, refusef(CodeEscalationDenied, "the rule %s denies %s", rule.Name, summarize(needs))
 		case !rule.Hold:
-			return nil, plan{}, notHeld
+			return 0, plan{}, notHeld
 		}
 		// The loan is wider than the need, and must not carry what an earlier rule denies.
 		if denying := e.rules.denying(i, loan.beyond, loan.now); denying != nil {
-			return nil, plan{}, refusef(CodeEscalationDenied, "the rule %s denies part of what the rule %s would lend", denying.Name, rule.Name)
+			return 0, plan{}, refusef(CodeEscalationDenied, "the rule %s denies part of what the rule %s would lend", denying.Name, rule.Name)
 		}
-		return rule, loan, nil
+		return i, loan, nil
 	}
-	return nil, plan{}, notHeld
+	return 0, plan{}, notHeld
 }
 
 // planLoan counts all that is lent as beyond, since the process holds none of it by asking.
