@@ -25,8 +25,7 @@ type TokenClaims struct {
 	// ID is the token's own. Every request until the step's next renewal has the same.
 	ID                   string
 	Tenant, Run, Sandbox string
-	// Step is empty for standing.
-	Step string
+	Step                 string
 	// StepName is whatever the asker chose, so escape it and decide nothing by it.
 	StepName  string
 	Host      string
@@ -146,6 +145,8 @@ func (v *Verifier) describe(r *http.Request) token.Request {
 	}
 	if strings.HasPrefix(r.RequestURI, "/") {
 		request.Path, _, _ = strings.Cut(r.RequestURI, "?")
+	} else if absolute, err := url.ParseRequestURI(r.RequestURI); err == nil {
+		request.Path = absolute.EscapedPath()
 	}
 	return request
 }

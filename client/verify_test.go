@@ -109,9 +109,12 @@ func TestVerifierReadsTheRequestAsItArrived(t *testing.T) {
 	i.expect(v, doubled, 401, 0)
 	i.expect(v, i.request(firstKey, "/invoices/1?page=2"), 200, 1)
 	i.expect(v, i.request(firstKey, "/invoices/1%2Fpdf"), 403, 1)
-	stripped := i.request(firstKey, "/admin/invoices/1")
-	stripped.URL.Path = "/invoices/1"
-	i.expect(v, stripped, 403, 1)
+	for _, origin := range []string{"", "http://api.test"} {
+		i.expect(v, i.request(firstKey, origin+"/invoices/1"), 200, 1)
+		stripped := i.request(firstKey, origin+"/admin/invoices/1")
+		stripped.URL.Path = "/invoices/1"
+		i.expect(v, stripped, 403, 1)
+	}
 }
 
 func TestVerifierOptions(t *testing.T) {
