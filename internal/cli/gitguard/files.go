@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 )
 
 const maxFileBytes = 1 << 20
@@ -14,20 +15,26 @@ func exists(path string) bool {
 	return err == nil
 }
 
+// isGitDir goes by the configuration too, which an earlier sandbox could not remove as it could HEAD.
 func isGitDir(dir string) bool {
+	for key := range settings(readSmall(filepath.Join(dir, "config"))) {
+		if key == "core.repositoryformatversion" {
+			return true
+		}
+	}
 	return exists(filepath.Join(dir, "HEAD")) && exists(filepath.Join(dir, "objects")) && exists(filepath.Join(dir, "refs")) &&
 		!exists(filepath.Join(dir, ".git"))
 }
 
-// subdirectories leaves out links, and is empty for a directory that cannot be read.
-func subdirectories(dir string) (paths []string) {
-	entries, _ := os.ReadDir(dir)
-	for _, entry := range entries {
-		if entry.IsDir() {
-			paths = append(paths, filepath.Join(dir, entry.Name()))
-		}
+// isClosed reports whether the user cannot search a directory of their own. A sandbox could open it again.
+func isClosed(path string) bool {
+	const search = 0o500
+	info, err := os.Lstat(path)
+	if err != nil || !info.IsDir() || info.Mode().Perm()&search == search {
+		return false
 	}
-	return paths
+	stat, ok := info.Sys().(*syscall.Stat_t)
+	return ok && int(stat.Uid) == os.Geteuid()
 }
 
 // readSmall gives "" for all but a small regular file: an earlier sandbox may have left a pipe.

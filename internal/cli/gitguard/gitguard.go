@@ -36,18 +36,38 @@ func Survey(dirs []string) *Guard {
 // ReadOnly lists what must not be written. Only a directory of hooks may be missing.
 func (g *Guard) ReadOnly() []string { return slices.Sorted(maps.Keys(g.readOnly)) }
 
+// search goes on below what looks like a bare repository, since an earlier sandbox may have made it look so.
 func (g *Guard) search(dir string, depth int) {
+	g.sealIfClosed(dir)
 	if isGitDir(dir) {
 		g.gitDir(dir, dir)
-		return
 	}
 	g.workTree(dir)
 	if depth > 0 {
-		for _, child := range subdirectories(dir) {
+		for _, child := range g.subdirectories(dir) {
 			if filepath.Base(child) != ".git" {
 				g.search(child, depth-1)
 			}
 		}
+	}
+}
+
+// subdirectories leaves out links, and is empty for a directory that cannot be read.
+func (g *Guard) subdirectories(dir string) (paths []string) {
+	g.sealIfClosed(dir)
+	entries, _ := os.ReadDir(dir)
+	for _, entry := range entries {
+		if entry.IsDir() {
+			paths = append(paths, filepath.Join(dir, entry.Name()))
+		}
+	}
+	return paths
+}
+
+// sealIfClosed protects the whole of a directory that could hide a repository.
+func (g *Guard) sealIfClosed(path string) {
+	if isClosed(path) {
+		g.readOnly[path] = true
 	}
 }
 
@@ -68,7 +88,9 @@ func (g *Guard) workTree(dir string) {
 
 // gitDir takes the work tree too, since a relative core.hooksPath starts from there.
 func (g *Guard) gitDir(dir, tree string) {
-	if !g.first(dir+"\x00"+tree) || !exists(filepath.Join(dir, "HEAD")) {
+	g.sealIfClosed(dir)
+	has := func(name string) bool { return exists(filepath.Join(dir, name)) }
+	if !g.first(dir+"\x00"+tree) || !slices.ContainsFunc([]string{"HEAD", "config", "commondir"}, has) {
 		return
 	}
 	g.config(filepath.Join(dir, "config.worktree"), dir, tree)
@@ -80,7 +102,7 @@ func (g *Guard) gitDir(dir, tree string) {
 	}
 	g.hooks(filepath.Join(dir, "hooks"))
 	g.config(filepath.Join(dir, "config"), dir, tree)
-	for _, linked := range subdirectories(filepath.Join(dir, "worktrees")) {
+	for _, linked := range g.subdirectories(filepath.Join(dir, "worktrees")) {
 		g.gitDir(linked, tree)
 		if dotGit := readSmall(filepath.Join(linked, "gitdir")); dotGit != "" {
 			g.workTree(g.follow(filepath.Dir(from(linked, dotGit))))
@@ -91,10 +113,12 @@ func (g *Guard) gitDir(dir, tree string) {
 
 // modules descends, since a submodule's name may have slashes.
 func (g *Guard) modules(dir string) {
-	for _, child := range subdirectories(dir) {
-		if isGitDir(child) {
-			g.gitDir(child, child)
-		} else {
+	isModule := isGitDir(dir)
+	if isModule {
+		g.gitDir(dir, dir)
+	}
+	for _, child := range g.subdirectories(dir) {
+		if !isModule || filepath.Base(child) != "objects" {
 			g.modules(child)
 		}
 	}

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -61,6 +62,38 @@ func TestReadOnly(t *testing.T) {
 		g, root := survey(t, c.files)
 		if got := strings.ReplaceAll(strings.Join(g.ReadOnly(), " "), root+"/", ""); got != c.want {
 			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestAnEarlierSandboxCannotHideARepository(t *testing.T) {
+	const config = "[core]\n\trepositoryformatversion = 0"
+	for name, c := range map[string]struct {
+		files map[string]string
+		want  string
+	}{
+		"no HEAD":              {map[string]string{".git/config": config}, ".git/hooks"},
+		"bare, with no HEAD":   {map[string]string{"config": config}, "hooks"},
+		"bare, with a .git":    {map[string]string{"HEAD": "", "objects/x": "", "refs/x": "", "config": config, ".git": ""}, "hooks"},
+		"below a decoy":        {map[string]string{"HEAD": "", "objects": "", "refs": "", "a/.git/HEAD": ""}, "a/.git/hooks"},
+		"module with no HEAD":  {map[string]string{".git/HEAD": "", ".git/modules/x/config": config}, ".git/modules/x/hooks"},
+		"module below a decoy": {map[string]string{".git/HEAD": "", ".git/modules/x/HEAD": "", ".git/modules/x/objects": "", ".git/modules/x/refs": "", ".git/modules/x/y/config": config}, ".git/modules/x/y/hooks"},
+		"linked, with no HEAD": {map[string]string{".git/HEAD": "", ".git/worktrees/w/commondir": "../.."}, ".git/worktrees/w/commondir"},
+	} {
+		if g, root := survey(t, c.files); !slices.Contains(g.ReadOnly(), filepath.Join(root, c.want)) {
+			t.Errorf("%s: got %q, without %s", name, g.ReadOnly(), c.want)
+		}
+	}
+}
+
+func TestADirectoryClosedToItsOwnerIsReadOnlyWhole(t *testing.T) {
+	for _, name := range []string{"a", "a/b", "a/b/.git", "a/b/.git/modules", "a/b/.git/modules/x", "a/b/.git/worktrees"} {
+		_, root := survey(t, map[string]string{"a/b/.git/HEAD": "", "a/b/.git/modules/x/HEAD": "", "a/b/.git/worktrees/w/HEAD": ""})
+		closed := filepath.Join(root, name)
+		err := os.Chmod(closed, 0o200)
+		got := Survey([]string{root}).ReadOnly()
+		if err = errors.Join(err, os.Chmod(closed, 0o700)); err != nil || !slices.Contains(got, closed) {
+			t.Errorf("%s: got %q, %v", name, got, err)
 		}
 	}
 }
