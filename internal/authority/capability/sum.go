@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/writ-sandbox/writ/internal/authority/arguments"
 	"github.com/writ-sandbox/writ/internal/authority/budget"
@@ -73,7 +74,7 @@ func (s Sum) amountOf(r *parsedRequest) (budget.Decimal, error) {
 	switch {
 	case presence == arguments.Doubtful:
 		return 0, cmp.Or(err, errors.New("it is repeated, misspelt, or also in the query"))
-	case presence == arguments.Absent && r.Body.IsEmpty() && (r.Method == "GET" || r.Method == "HEAD"):
+	case presence == arguments.Absent && r.Body.IsEmpty() && slices.Contains([]string{"GET", "HEAD"}, r.Method):
 		return 0, nil
 	case presence == arguments.Absent:
 		return 0, errors.New("it is missing")

@@ -117,7 +117,7 @@ func decodeBudget(n *document.Node, decodeSum func(*document.Node) SumLimit) Bud
 func decodeSum(n *document.Node) SumLimit {
 	sum := decodeSumAsWritten(n)
 	var err error
-	if sum.Sum, err = sum.Sum.Canonical(); err != nil {
+	if sum.Sum, err = sum.Canonical(); err != nil {
 		blame(n, err)
 	}
 	return sum

@@ -45,7 +45,7 @@ func (s situation) check(when string) error {
 		return outcome
 	}
 	if holds, err := s.compiled[when].Holds(s.run); err != nil {
-		outcome = fmt.Errorf("cannot be evaluated: %.100q", err)
+		outcome = fmt.Errorf("cannot be evaluated: %.100q", err.Error())
 	} else if !holds {
 		outcome = errFalse
 	}

@@ -91,7 +91,7 @@ func (s SumLimit) inside(outer Budget) (SumLimit, error) {
 		s.Sum = existing.Sum
 	}
 	var err error
-	switch s.Sum, err = s.Sum.Canonical(); {
+	switch s.Sum, err = s.Canonical(); {
 	case err != nil:
 		return s, refusef(CodeInvalid, "budget.sums: %v", err)
 	case exists && !reflect.DeepEqual(s.Sum, existing.Sum):
