@@ -55,7 +55,7 @@ func TestEndingACommandEndsItsWholeTree(t *testing.T) {
 
 	killed := b.talk("", script)
 	killed.line()
-	ok(t, b.Signal(ctx, b.ID, killed.Command.ID, "KILL"))
+	ok(t, b.Signal(ctx, b.ID, killed.ID, "KILL"))
 	b.run("", heartbeatHasStopped)
 	equal(t, (<-killed.exit).ExitCode, 137)
 
@@ -123,7 +123,7 @@ func TestATerminal(t *testing.T) {
 	equal(t, terminal.line(), "/dev/pts/0")
 	equal(t, terminal.line(), "24 80")
 	equal(t, b.run("", "ls /dev/pts"), "ptmx")
-	ok(t, b.Resize(ctx, b.ID, terminal.Command.ID, client.Terminal{Rows: 50, Cols: 132}))
+	ok(t, b.Resize(ctx, b.ID, terminal.ID, client.Terminal{Rows: 50, Cols: 132}))
 	terminal.send("dropped\x03")
 	terminal.send("typed\n")
 	seen := []string{terminal.line(), terminal.line(), terminal.line()}

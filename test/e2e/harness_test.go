@@ -227,7 +227,7 @@ func (b *box) talkTo(request client.ExecRequest) *session {
 
 func (s *session) send(text string) {
 	s.t.Helper()
-	ok(s.t, s.SendInput(ctx, s.box.ID, s.Command.ID, []byte(text), false))
+	ok(s.t, s.SendInput(ctx, s.box.ID, s.ID, []byte(text), false))
 }
 
 func (s *session) line() string {

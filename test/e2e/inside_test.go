@@ -57,7 +57,7 @@ func TestInsideCommandBehavesLikeAChild(t *testing.T) {
 
 	s := b.talk("", `exec writ step run -- sh -c 'trap "exit 9" TERM; echo ready; sleep 1000 & wait'`)
 	s.until("ready")
-	ok(t, b.Signal(ctx, b.ID, s.Command.ID, "TERM"))
+	ok(t, b.Signal(ctx, b.ID, s.ID, "TERM"))
 	equal(t, (<-s.exit).ExitCode, 9)
 }
 
@@ -136,7 +136,7 @@ func TestInsideEscalationWaitsForAPerson(t *testing.T) {
 
 	s = b.talk("", script)
 	abandoned := b.awaitEntries("escalation.requested", 2)[1].Step
-	ok(t, b.Signal(ctx, b.ID, s.Command.ID, "INT"))
+	ok(t, b.Signal(ctx, b.ID, s.ID, "INT"))
 	equal(t, (<-s.exit).ExitCode, 130)
 	must(approver.Approve(ctx, abandoned, client.Approval{}))(t)
 	b.awaitEntries("step.closed", 2)
@@ -149,6 +149,6 @@ func TestInsideStepsAreBounded(t *testing.T) {
 		equal(t, s.line(), "ready")
 	}
 	b.exits("writ step run -- true", 125, "which is the limit")
-	ok(t, b.Signal(ctx, b.ID, s.Command.ID, "KILL"))
+	ok(t, b.Signal(ctx, b.ID, s.ID, "KILL"))
 	eventually(t, "there was room again", func() bool { return b.try("", "writ step run -- true").ExitCode == 0 })
 }

@@ -16,7 +16,9 @@ func (t *timeline) escalationRequested(e ledger.Entry) {
 	t.line(e, "step %q ESCALATES%s%s (%s)", t.name(e), labelled(", asked by ", e.By), labelled(", under rule ", e.Rule), e.Step)
 	t.capabilities("beyond the scope:", e.Beyond)
 	t.raise("asks for more:", e.Raise)
-	if e.Reason != "" {
+	if e.Command != "" { // The gateway asked, so the reason is not the agent's.
+		t.detail("for a held request of the command %s", e.Command)
+	} else if e.Reason != "" {
 		t.detail("in the agent's words: %q", e.Reason)
 	}
 }

@@ -117,3 +117,12 @@ writ: denied udp a.test:1
 		t.Errorf("got\n%s", got)
 	}
 }
+
+func TestAHeldRequestIsNotPutInTheAgentsMouth(t *testing.T) {
+	var out strings.Builder
+	const held = `{"seq":1,"kind":"escalation.requested","command":"c1","reason":"a process needs it"}`
+	err := Follow(display.To(&out), strings.NewReader(held), time.UTC)
+	if got := out.String(); err != nil || !strings.Contains(got, "held request of the command c1") || strings.Contains(got, "agent's words") {
+		t.Errorf("got %q and %v", got, err)
+	}
+}
