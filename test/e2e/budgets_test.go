@@ -197,3 +197,25 @@ func TestARunThatGetsPrivateDataLosesTheInternetAtOnce(t *testing.T) {
 	}
 	equal(t, fmt.Sprint(b.itsRun().Labels, len(b.entries(ledger.RunLabelled)), len(b.entries(ledger.StepNarrowed)), len(b.entries(ledger.StandingChanged))), "[private] 1 1 2")
 }
+
+func TestARenewalCannotChangeAStepsFiles(t *testing.T) {
+	b := newBox(t, `
+scope: [{type: http, host: api.test, methods: [GET], paths: ["/**"], labels: [private]}]
+every_step: [{type: fs, mount: /srv, mode: write, when: '"private" in run.labels'}]`)
+	earlier := b.open()
+	must(b.RenewStep(ctx, earlier, client.Renewal{}))(t)
+	b.open(getAPI)
+	refused(t, errorOf(b.RenewStep(ctx, earlier, client.Renewal{})), "conflict")
+}
+
+func TestC7RevokingARunCutsItEvenWithTheStoreFull(t *testing.T) {
+	s := ownServer(t)
+	service, gone := endless(t)
+	b := newBoxOn(t, s, client.SandboxRequest{Policy: putPolicy(t, s, service.policy()+"budget: {max_ttl: 1h}")})
+	equal(t, b.talk(b.open(getAPI), "curl -sN https://api.test/").line(), "begun")
+	ok(t, unix.Prlimit(s.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: 1, Max: unix.RLIM_INFINITY}, nil))
+	refused(t, errorOf(b.RevokeRun(ctx, b.Sandbox.Run)), "unavailable")
+	eventually(t, "the download was cut", func() bool { return len(gone) > 0 })
+	ok(t, unix.Prlimit(s.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}, nil))
+	equal(t, must(b.RevokeRun(ctx, b.Sandbox.Run))(t).State, "revoked")
+}

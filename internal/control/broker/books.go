@@ -157,6 +157,9 @@ func (k *books) answer(caller access.Caller, request policy.Request, obstacle er
 func (k *books) grant(by string, decision policy.Decision, asked json.RawMessage, approval *ledger.Entry) error {
 	entry := k.entry(ledger.StepGranted, by)
 	step, run := k.step, k.run
+	if step.State == store.StepOpen && !sameView(step.Granted, decision.Authority.Allow) {
+		return fault.New(fault.Conflict, "a renewal would now give the step other files, or change its root, and a running step cannot; ask for a new step")
+	}
 	step.Granted, step.ExpiresAt, step.LabelsApplied = decision.Authority.Allow, entry.Time.Add(decision.TTL), len(decision.Labels)
 	// A host that never hears of a renewal keeps the deadline that it has, so the ledger must not show an earlier one.
 	if step.State == store.StepOpen && step.ExpiresAt.Before(k.step.ExpiresAt) {

@@ -117,8 +117,7 @@ func (k *books) narrow() error {
 		approved = &k.step.Escalation.Asked
 	}
 	kept, err := k.terms.Requalify(k.step.Granted, approved, k.run.State())
-	before, after := capability.Authority{Allow: k.step.Granted}, capability.Authority{Allow: kept.Allow}
-	if err != nil || before.HasRoot() != after.HasRoot() || !slices.Equal(before.Files(), after.Files()) {
+	if err != nil || !sameView(k.step.Granted, kept.Allow) {
 		k.step.RevokedBy = ledger.ByPolicy
 		return k.tx.PutStep(k.ctx, k.step)
 	}
@@ -139,4 +138,10 @@ func (k *books) narrow() error {
 
 func sameCapabilities(a, b []capability.Capability) bool {
 	return slices.EqualFunc(a, b, func(a, b capability.Capability) bool { return a.String() == b.String() })
+}
+
+// sameView reports whether two grants agree on files and root, which are fixed when a step's first process starts.
+func sameView(a, b []capability.Capability) bool {
+	before, after := capability.Authority{Allow: a}, capability.Authority{Allow: b}
+	return before.HasRoot() == after.HasRoot() && slices.Equal(before.Files(), after.Files())
 }

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -64,10 +65,18 @@ func (l Lifecycle) RevokeKey(ctx context.Context, caller access.Caller, id strin
 
 func (l Lifecycle) revoke(ctx context.Context, caller access.Caller, mark func(store.Tx, *revocation) error) error {
 	r := &revocation{by: caller.Name}
-	if err := l.Store.Write(ctx, func(tx store.Tx) error { return mark(tx, r) }); err != nil {
-		return err
-	}
 	ctx = context.WithoutCancel(ctx)
+	markErr := l.Store.Write(ctx, func(tx store.Tx) error { return mark(tx, r) })
+	if markErr != nil && !store.IsDown(markErr) {
+		return markErr
+	}
+	if markErr != nil {
+		// The cut happens even if the disk fails. It cannot be confirmed, so nothing waits long for that.
+		const patience = 2 * time.Second
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, patience)
+		defer cancel()
+	}
 	var confirming errgroup.Group
 	for _, sandbox := range r.sandboxes {
 		confirming.Go(func() error { return l.Stop(ctx, sandbox) })
@@ -75,7 +84,7 @@ func (l Lifecycle) revoke(ctx context.Context, caller access.Caller, mark func(s
 	for _, step := range r.steps {
 		confirming.Go(func() error { return l.Broker.Finish(ctx, step) })
 	}
-	return confirming.Wait()
+	return cmp.Or(markErr, confirming.Wait())
 }
 
 func (r *revocation) markRun(ctx context.Context, tx store.Tx, run store.Run) error {
