@@ -44,41 +44,49 @@ func (e *Error) Error() string {
 // first *Error of the syntax, or else the first that decode met.
 func Read[T any](data []byte, maxBytes int, decode func(root *Node) T) (T, error) {
 	var none T
+	text, fault := asText(data, maxBytes)
+	if fault != nil {
+		return none, fault
+	}
+	value, fault := read(text, decode)
+	if fault == nil {
+		return value, nil
+	}
+	return none, blamePasting(text, fault, func(mended string) *Error {
+		_, fault := read(mended, decode)
+		return fault
+	})
+}
+
+func read[T any](text string, decode func(root *Node) T) (value T, fault *Error) {
 	root := &Node{line: 1, failure: new(firstFailure)}
-	root.parse(data, maxBytes)
-	if root.failed() {
-		return none, root.failure.err
+	// JSON gets its own parser, because YAML parsers misread some of it.
+	if json.Valid([]byte(text)) {
+		root.parseJSON(text)
+	} else {
+		root.parseYAML(text)
 	}
-	value := decode(root)
-	if root.failed() {
-		return none, root.failure.err
+	if !root.failed() {
+		value = decode(root)
 	}
-	return value, nil
+	return value, root.failure.err
 }
 
 var lineEndings = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
-func (n *Node) parse(data []byte, maxBytes int) {
+func asText(data []byte, maxBytes int) (string, *Error) {
 	if len(data) > maxBytes {
-		n.Failf("the document is larger than %d KiB", maxBytes>>10)
-		return
+		return "", &Error{Line: 1, Message: fmt.Sprintf("the document is larger than %d KiB", maxBytes>>10)}
 	}
 	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	if err != nil {
-		n.Failf("the document is not text: %v", err)
-		return
+		return "", &Error{Line: 1, Message: fmt.Sprintf("the document is not text: %v", err)}
 	}
 	text := lineEndings.Replace(string(decoded))
 	for i, line := range strings.Split(text, "\n") {
 		if !utf8.ValidString(line) || strings.ContainsFunc(line, func(r rune) bool { return r < ' ' && r != '\t' }) {
-			n.failAt(i+1, "a control character or invalid UTF-8: save the document as UTF-8")
-			return
+			return "", &Error{Line: i + 1, Message: "a control character or invalid UTF-8: save the document as UTF-8"}
 		}
 	}
-	// JSON gets its own parser, because YAML parsers misread some of it.
-	if json.Valid([]byte(text)) {
-		n.parseJSON(text)
-	} else {
-		n.parseYAML(text)
-	}
+	return text, nil
 }

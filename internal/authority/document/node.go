@@ -101,6 +101,9 @@ func (n *Node) find(key string) *Node {
 // Given reports whether the node has a value.
 func (n *Node) Given() bool { return n.kind != absent }
 
+// IsNull reports whether the node was written with no value, for a field where leaving it out lifts a limit.
+func (n *Node) IsNull() bool { return !n.Given() && n.parent != nil && n.parent.find(n.key) == n }
+
 // Required fails unless the node has a value.
 func (n *Node) Required() *Node {
 	switch {

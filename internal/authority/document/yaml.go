@@ -101,7 +101,7 @@ func (n *Node) failSyntax(text string, err error) {
 	n.failAt(max(line, 1), problem)
 }
 
-// maxSearchedBytes bounds the cost of firstLineWith, which parses repeatedly.
+// maxSearchedBytes bounds the cost of explaining a fault, which takes parsing repeatedly.
 const maxSearchedBytes = 64 << 10
 
 // firstLineWith finds how many lines it takes to cause the error. The library's

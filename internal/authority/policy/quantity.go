@@ -50,6 +50,9 @@ func decodeQuantity(n *document.Node, units map[string]int64, description string
 
 // decodeLimit keeps a limit that was left out (nil) apart from zero.
 func decodeLimit(n *document.Node, decode func(*document.Node) int64) *int64 {
+	if n.IsNull() {
+		n.Failf("has no value: give a limit, or leave the key out to have none")
+	}
 	if !n.Given() {
 		return nil
 	}
