@@ -22,8 +22,9 @@ type jsonObject = map[string]any
 // verifyByTheManual returns the run and the number of its entries. An error names the manual's rule.
 func verifyByTheManual(export, jwks []byte) (run string, entries int, err error) {
 	var (
-		head jsonObject
-		prev any // absent from the first line
+		head     jsonObject
+		headLine string
+		prev     any // absent from the first line
 	)
 	for line := range bytes.SplitSeq(export, []byte("\n")) {
 		if line = bytes.TrimSuffix(line, []byte("\r")); len(line) == 0 {
@@ -40,7 +41,7 @@ func verifyByTheManual(export, jwks []byte) (run string, entries int, err error)
 		case entry["prev"] != prev:
 			return "", 0, errors.New("rule 3: prev")
 		case entry["kind"] == "head":
-			head = entry
+			head, headLine = entry, string(line)
 		default:
 			sum := sha256.Sum256(line)
 			entries, prev = entries+1, hex.EncodeToString(sum[:])
@@ -56,6 +57,10 @@ func verifyByTheManual(export, jwks []byte) (run string, entries int, err error)
 	signedAt, err := time.Parse(time.RFC3339, fmt.Sprint(head["time"]))
 	if err != nil || head["run"] != claims.Run || entries != claims.Entries || prev != claims.Hash || !signedAt.Equal(time.Unix(claims.IAT, 0)) {
 		return "", 0, errors.New("rule 6: the claims differ")
+	}
+	if headLine != fmt.Sprintf(`{"seq":%d,"kind":"head","time":"%s","prev":"%s","version":1,"run":"%s","signature":"%s"}`,
+		entries+1, signedAt.UTC().Format(time.RFC3339), prev, claims.Run, head["signature"]) {
+		return "", 0, errors.New("rule 7: the head has another spelling")
 	}
 	return claims.Run, entries, nil
 }

@@ -2,6 +2,7 @@ package ledger
 
 import (
 	"bufio"
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -57,6 +58,10 @@ func SignHead(key signing.Key, run string, tip Tip, now time.Time) ([]byte, erro
 	if err != nil {
 		return nil, err
 	}
+	return headLine(run, tip, now, signature)
+}
+
+func headLine(run string, tip Tip, now time.Time, signature string) ([]byte, error) {
 	return tip.Append(Entry{Kind: Head, Time: now.Truncate(time.Second), Version: Version, Run: run, Signature: signature})
 }
 
@@ -103,7 +108,7 @@ func Verify(export io.Reader, keys signing.KeySet) (Verified, error) {
 			tip.advance(lines.Bytes())
 			continue
 		}
-		if err := verifyHead(entry, tip, keys); err != nil {
+		if err := verifyHead(lines.Bytes(), entry, tip, keys); err != nil {
 			return Verified{}, fmt.Errorf("line %d: %w", number, err)
 		}
 		verified = &Verified{Run: entry.Run, Entries: tip.Seq, SignedAt: entry.Time}
@@ -117,7 +122,7 @@ func Verify(export io.Reader, keys signing.KeySet) (Verified, error) {
 	return *verified, nil
 }
 
-func verifyHead(head link, tip Tip, keys signing.KeySet) error {
+func verifyHead(line []byte, head link, tip Tip, keys signing.KeySet) error {
 	var signed headClaims
 	if err := keys.Verify(headType, head.Signature, &signed); err != nil {
 		return fmt.Errorf("the head's signature is bad: %w", err)
@@ -125,6 +130,10 @@ func verifyHead(head link, tip Tip, keys signing.KeySet) error {
 	if signed.Run != head.Run || signed.Entries != tip.Seq || signed.Hash != tip.Hash ||
 		signed.IssuedAt == nil || !signed.IssuedAt.Equal(head.Time) {
 		return errors.New("the head was signed for other entries")
+	}
+	// No hash covers the head's own bytes, so it may have only one spelling.
+	if want, err := headLine(head.Run, tip, head.Time, head.Signature); err != nil || !bytes.Equal(line, want) {
+		return errors.New("the head was edited")
 	}
 	return nil
 }

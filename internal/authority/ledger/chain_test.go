@@ -63,22 +63,27 @@ func TestC10AnyChangeToAnExportIsFound(t *testing.T) {
 		lines []string
 		want  string
 	}{
-		"edited":                  {[]string{a, edit(b, "/b", "/x"), c, head}, "line 3: the chain breaks"},
-		"the last edited":         {[]string{a, b, edit(c, "/c", "/x"), head}, "line 4: the chain breaks"},
-		"removed":                 {[]string{a, c, head}, "line 2: entry 3 stands where 2 belongs"},
-		"the first removed":       {[]string{b, c, head}, "line 1: entry 2 stands where 1 belongs"},
-		"the last removed":        {[]string{a, b, head}, "line 3: entry 4 stands where 3 belongs"},
-		"reordered":               {[]string{a, c, b, head}, "removed or reordered"},
-		"appended":                {[]string{a, b, c, head, export(t, key, "/a", "/b", "/c", "/d")[3]}, "line 5: an entry follows the signed head"},
-		"cut off in a line":       {[]string{a, b, c[:len(c)/2]}, "line 3: not a ledger entry"},
-		"no head":                 {[]string{a, b, c}, "lacks its signed head"},
-		"empty":                   {nil, "lacks its signed head"},
-		"another key":             {export(t, signing.KeyFromSeed([32]byte{2}), "/a", "/b", "/c"), "signature is bad"},
-		"edited and hashed again": {withGoodSignature(rewritten), "signed for other entries"},
-		"cut and hashed again":    {withGoodSignature(export(t, key, "/a", "/b")), "signed for other entries"},
-		"the head's run":          {[]string{a, b, c, edit(head, `"run":"run"`, `"run":"other"`)}, "signed for other entries"},
-		"the head's time":         {[]string{a, b, c, edit(head, "2026-", "2027-")}, "signed for other entries"},
-		"an endless line":         {[]string{a, b, c, head, strings.Repeat(" ", ledger.MaxLine+1)}, "too long"},
+		"edited":                   {[]string{a, edit(b, "/b", "/x"), c, head}, "line 3: the chain breaks"},
+		"the last edited":          {[]string{a, b, edit(c, "/c", "/x"), head}, "line 4: the chain breaks"},
+		"removed":                  {[]string{a, c, head}, "line 2: entry 3 stands where 2 belongs"},
+		"the first removed":        {[]string{b, c, head}, "line 1: entry 2 stands where 1 belongs"},
+		"the last removed":         {[]string{a, b, head}, "line 3: entry 4 stands where 3 belongs"},
+		"reordered":                {[]string{a, c, b, head}, "removed or reordered"},
+		"appended":                 {[]string{a, b, c, head, export(t, key, "/a", "/b", "/c", "/d")[3]}, "line 5: an entry follows the signed head"},
+		"cut off in a line":        {[]string{a, b, c[:len(c)/2]}, "line 3: not a ledger entry"},
+		"no head":                  {[]string{a, b, c}, "lacks its signed head"},
+		"empty":                    {nil, "lacks its signed head"},
+		"another key":              {export(t, signing.KeyFromSeed([32]byte{2}), "/a", "/b", "/c"), "signature is bad"},
+		"edited and hashed again":  {withGoodSignature(rewritten), "signed for other entries"},
+		"cut and hashed again":     {withGoodSignature(export(t, key, "/a", "/b")), "signed for other entries"},
+		"the head's run":           {[]string{a, b, c, edit(head, `"run":"run"`, `"run":"other"`)}, "signed for other entries"},
+		"the head's time":          {[]string{a, b, c, edit(head, "2026-", "2027-")}, "signed for other entries"},
+		"a field more in the head": {[]string{a, b, c, edit(head, `"run":`, `"by":"alice","run":`)}, "line 4: the head was edited"},
+		"a second run in the head": {[]string{a, b, c, edit(head, `"run":"run"`, `"run":"other","RUN":"run"`)}, "line 4: the head was edited"},
+		"the head's version":       {[]string{a, b, c, edit(head, `"version":1`, `"version":2`)}, "line 4: the head was edited"},
+		"the head's zone":          {[]string{a, b, c, edit(head, "03:04:05Z", "04:04:05+01:00")}, "line 4: the head was edited"},
+		"a break in the signature": {[]string{a, b, c, edit(head, `"}`, `\n"}`)}, "signature is bad"},
+		"an endless line":          {[]string{a, b, c, head, strings.Repeat(" ", ledger.MaxLine+1)}, "too long"},
 	} {
 		got, err := ledger.Verify(strings.NewReader(strings.Join(test.lines, "\n")), keys)
 		if err == nil || !strings.Contains(err.Error(), test.want) || got != (ledger.Verified{}) {
@@ -116,7 +121,7 @@ func FuzzVerify(f *testing.F) {
 				lines = append(lines, line)
 			}
 		}
-		if len(lines) != 3 || !slices.Equal(lines[:2], good[:2]) || verified.Run != "run" || verified.Entries != 2 || !verified.SignedAt.Equal(now) {
+		if !slices.Equal(lines, good) || verified.Run != "run" || verified.Entries != 2 || !verified.SignedAt.Equal(now) {
 			t.Fatalf("%q verified as %+v", text, verified)
 		}
 	})
