@@ -169,10 +169,13 @@ func TestASignedWebhookAnnouncesWhatWaitsUntilItIsTaken(t *testing.T) {
 	})
 	t.Setenv("WRIT_WEBHOOK_SECRET", "whsec_"+base64.StdEncoding.EncodeToString(secret))
 	s := ownServer(t, "--webhook", hook.URL)
-	b := newBoxOn(t, s, client.SandboxRequest{Policy: putPolicy(t, s, escalationPolicy(hook, "decision: ask"))})
+	b := newBoxOn(t, s, client.SandboxRequest{Policy: putPolicy(t, s, escalationPolicy(hook, "decision: ask, hold: true, max_ttl: 45s"))})
 	step := must(b.OpenStep(ctx, b.ID, refundRequest("POST")))(t)
 	message := <-verified
 	for _, part := range []string{`true{"type":"escalation.requested"`, step.ID, `"reason":"the customer asked"`, `"paths":["/refunds"]`} {
 		contains(t, message, part)
 	}
+	contains(t, message, `"ttl_seconds":45,"held":false`)
+	b.talk(b.open(), postRefund)
+	contains(t, <-verified, `"ttl_seconds":45,"held":true`)
 }

@@ -89,6 +89,12 @@ func TestInsideStepIsRenewedUnlessItHasATTL(t *testing.T) {
 	b.exits("writ step run -- sleep 1000", 137, "budget_exhausted")
 }
 
+func TestC6AnEscalatedStepFromInsideEndsAtItsRulesTTL(t *testing.T) {
+	b := newBox(t, fromInside+"budget: {escalations: 3}\nescalation: [{name: brief, within: [{type: root}], decision: allow, max_ttl: 4s}]")
+	b.exits("writ step run --allow root --escalate why -- sleep 1000", 137, "an escalated step is not renewed")
+	equal(t, b.itsRun().Spent.Escalations, 1)
+}
+
 func TestInsideRefusalsSayWhy(t *testing.T) {
 	b := newBox(t, anyFiles+fromInside)
 	for script, text := range map[string]string{

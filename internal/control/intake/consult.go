@@ -54,7 +54,19 @@ func (i Intake) answer(ctx context.Context, sandbox store.Sandbox, ask *pb.Ask) 
 		return store.Step{}, err
 	}
 	if ask.GetRenew() {
-		return i.Broker.Renew(ctx, access.Inside(sandbox), ask.GetStep(), 0)
+		return i.renew(ctx, sandbox, ask.GetStep())
 	}
 	return i.Broker.Close(ctx, access.Inside(sandbox), ask.GetStep())
+}
+
+// renew leaves an escalated step to its rule's max_ttl: a host renews unasked, and would spend an escalation each time.
+func (i Intake) renew(ctx context.Context, sandbox store.Sandbox, id string) (store.Step, error) {
+	step, err := i.Store.Step(ctx, id)
+	if err != nil {
+		return step, err
+	}
+	if step.Escalation != nil {
+		return step, fault.New(fault.Conflict, "an escalated step is not renewed")
+	}
+	return i.Broker.Renew(ctx, access.Inside(sandbox), id, 0)
 }

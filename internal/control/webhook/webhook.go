@@ -68,6 +68,8 @@ type waiting struct {
 	Reason      string                  `json:"reason"`
 	Beyond      []capability.Capability `json:"beyond,omitempty"`
 	Raise       budget.Amounts          `json:"raise,omitzero"`
+	TTLSeconds  float64                 `json:"ttl_seconds"`
+	Held        bool                    `json:"held"`
 	Approvers   []string                `json:"approvers,omitempty"`
 	RequestedBy string                  `json:"requested_by"`
 	ExpiresAt   time.Time               `json:"expires_at"`
@@ -106,6 +108,7 @@ func describe(step store.Step, tenant string) message {
 	data := waiting{
 		Step: step.ID, Name: step.Request.Step, Tenant: tenant, Run: step.Run, Sandbox: step.Sandbox, Rule: asked.Rule,
 		Beyond: asked.Beyond, Raise: asked.Raise, Approvers: asked.Approvers, RequestedBy: step.Escalation.RequestedBy, ExpiresAt: step.ExpiresAt,
+		TTLSeconds: step.Escalation.TTL.Seconds(), Held: step.Borrower != nil,
 	}
 	if step.Request.Escalate != nil {
 		data.Reason = step.Request.Escalate.Reason
