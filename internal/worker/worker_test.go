@@ -42,6 +42,8 @@ func ok(t *testing.T, err error) {
 
 // control keeps one execution's ledger, by the rules of Report.
 type control struct {
+	pb.ControlServiceClient
+
 	// fault says of the nth report whether it is lost, or only its answer.
 	fault func(n int) (reportLost, answerLost bool)
 
