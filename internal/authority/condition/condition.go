@@ -57,7 +57,7 @@ func Compile(source string) (*Condition, error) {
 	}
 	program, err := env.Program(checked, cel.CostLimit(MaxCost))
 	if err != nil {
-		return nil, fmt.Errorf("is not valid CEL: %.200q", err)
+		return nil, fmt.Errorf("is not valid CEL: %.200q", err.Error())
 	}
 	return &Condition{program}, nil
 }
