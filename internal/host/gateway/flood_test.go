@@ -143,8 +143,13 @@ func TestOtherUDPIsRefusedAndRecorded(t *testing.T) {
 		w.awaitRecord()
 		r := w.wantRecordedDenial(CodeProtocolRefused)
 		equal(t, "recorded", fmt.Sprint(r.Protocol, r.Host, r.Port), fmt.Sprint("udp", host, port))
-		check(t, conn.SetDeadline(time.Now().Add(patience)))
-		if _, err := conn.Read(make([]byte, 1)); !strings.Contains(fmt.Sprint(err), "refused") {
+		// An error does not wake a reader of this stack, so it reads again and again.
+		var err error
+		for began := time.Now(); !strings.Contains(fmt.Sprint(err), "refused") && time.Since(began) < patience; {
+			check(t, conn.SetDeadline(time.Now().Add(10*time.Millisecond)))
+			_, err = conn.Read(make([]byte, 1))
+		}
+		if !strings.Contains(fmt.Sprint(err), "refused") {
 			t.Errorf("reading gave %v, want a refusal", err)
 		}
 		check(t, conn.Close())
