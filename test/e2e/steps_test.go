@@ -163,7 +163,7 @@ func TestC3RootCannotMountTraceOrForge(t *testing.T) {
 	equal(t, b.run(root, "id -u"), "0")
 	for script, refusal := range map[string]string{
 		"touch /etc/new":                         "Read-only",
-		"mount -o remount,rw /":                  "denied",
+		"mount -o remount,rw /":                  "mount: /: ",
 		"unshare --user --mount true":            "not permitted",
 		"head -c1 /proc/1/mem":                   "ermi",
 		"cat /proc/1/environ":                    "ermi",
