@@ -58,7 +58,11 @@ linters:
         control:
           files: ["**/internal/control/**"]
           list-mode: lax
-          allow: [github.com/writ-sandbox/writ/internal/authority, github.com/writ-sandbox/writ/internal/wire, github.com/writ-sandbox/writ/internal/control]
+          allow:
+            - github.com/writ-sandbox/writ/internal/authority
+            - github.com/writ-sandbox/writ/internal/control
+            - github.com/writ-sandbox/writ/internal/testbed/services
+            - github.com/writ-sandbox/writ/internal/wire
           deny: *writ
         api:
           files: ["**/internal/api/**"]

@@ -111,16 +111,3 @@ func (c *Client) RotateGrantKey(ctx context.Context) (SigningKey, error) {
 func (c *Client) PublishedKeys(ctx context.Context) (json.RawMessage, error) {
 	return call[json.RawMessage](ctx, c, at(http.MethodGet, "/.well-known/jwks.json"))
 }
-
-// Worker is a machine that runs sandboxes.
-type Worker struct {
-	Name       string   `json:"name"`
-	State      string   `json:"state"`
-	Substrate  string   `json:"substrate"`
-	Unenforced []string `json:"unenforced_limits,omitempty"`
-}
-
-// Workers lists the workers.
-func (c *Client) Workers(ctx context.Context) (List[Worker], error) {
-	return call[List[Worker]](ctx, c, at(http.MethodGet, "/v1/workers"))
-}

@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-// Capability is one thing that a step may do. Which fields apply depends on its Type: http, tcp, fs or root.
+// Capability is one thing that a step may do. Which fields apply depends on its Type: http, tcp, port, fs or root.
 type Capability struct {
-	Type    string   `json:"type,omitempty" enum:"http,tcp,fs,root"`
+	Type    string   `json:"type,omitempty" enum:"http,tcp,port,fs,root"`
 	Host    string   `json:"host,omitempty" doc:"A name, *.suffix or *"`
 	Methods []string `json:"methods,omitzero"`
 	Paths   []string `json:"paths,omitzero" doc:"* is one segment, ** any number"`
@@ -91,6 +91,9 @@ func HTTP(method, host string, paths ...string) Capability {
 func TCP(host string, ports ...Port) Capability {
 	return Capability{Type: "tcp", Host: host, Ports: ports}
 }
+
+// Serve lets callers reach ports of the guest from outside. AnyPort stands for all of them.
+func Serve(ports ...Port) Capability { return Capability{Type: "port", Ports: ports} }
 
 // Read allows reading a directory or file.
 func Read(mount string) Capability { return Capability{Type: "fs", Mount: mount, Mode: "read"} }

@@ -125,6 +125,7 @@ type request struct {
 	query        url.Values
 	body         any
 	runsCommand  bool
+	upgrade      string
 }
 
 // at builds a path, in which each name stays one segment whatever it holds.
@@ -161,6 +162,10 @@ func (c *Client) open(ctx context.Context, r request) (io.ReadCloser, error) {
 	}
 	call.Header.Set("Authorization", "Bearer "+c.key)
 	call.Header.Set("Content-Type", contentType)
+	if r.upgrade != "" {
+		call.Header.Set("Connection", "Upgrade")
+		call.Header.Set("Upgrade", r.upgrade)
+	}
 	response, err := c.http.Do(call)
 	if err != nil {
 		return nil, err

@@ -119,6 +119,18 @@ func (c *Client) SendInput(ctx context.Context, sandbox, command string, data []
 	return c.do(ctx, commandAt(http.MethodPost, sandbox, command, "input").where(query("close", strconv.FormatBool(end))).with(bytes.NewReader(data)))
 }
 
+// InputPosition places input in what one writer, under any name of its choosing, has sent.
+type InputPosition struct {
+	Writer string
+	Offset int64
+}
+
+// SendInputAt is SendInput for a call that may be repeated, through any replica: no byte is written twice.
+func (c *Client) SendInputAt(ctx context.Context, sandbox, command string, from InputPosition, data []byte, end bool) error {
+	parameters := query("close", strconv.FormatBool(end), "writer", from.Writer, "offset", fmt.Sprint(from.Offset))
+	return c.do(ctx, commandAt(http.MethodPost, sandbox, command, "input").where(parameters).with(bytes.NewReader(data)))
+}
+
 // Signal sends a signal, named as in TERM.
 func (c *Client) Signal(ctx context.Context, sandbox, command, signal string) error {
 	return c.do(ctx, commandAt(http.MethodPost, sandbox, command, "signal").with(Signal{signal}))

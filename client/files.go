@@ -28,7 +28,7 @@ type Listing struct {
 
 // FileEvent is a change that a watch has seen.
 type FileEvent struct {
-	Type string `json:"type" doc:"ready, create, write, remove, rename, chmod or overflow"`
+	Type string `json:"type" doc:"ready, create, write, remove, rename, chmod, overflow, or missed after a pause or a move"`
 	Path string `json:"path"`
 }
 

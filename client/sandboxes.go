@@ -14,6 +14,10 @@ type SandboxRequest struct {
 	Worker          string `json:"worker,omitempty"`
 	Limits          Limits `json:"limits,omitzero"`
 	LifetimeSeconds int64  `json:"lifetime_seconds,omitempty"`
+	Snapshot        string `json:"snapshot,omitempty" doc:"Start from it, in its run unless a run or a policy is named"`
+	FromFiles       bool   `json:"from_files,omitempty" doc:"Take the snapshot's files alone"`
+	IdleSeconds     int64  `json:"idle_seconds,omitempty" doc:"Pause after this long without a call, a step or traffic"`
+	ResumeOnDemand  bool   `json:"resume_on_demand,omitempty" doc:"Resume when a call or a port needs it"`
 }
 
 // Limits bound a sandbox. What is left at zero gets the server's default.
@@ -28,15 +32,19 @@ type Limits struct {
 type Sandbox struct {
 	ID        string    `json:"id"`
 	Run       string    `json:"run"`
-	State     string    `json:"state" doc:"starting, running, stopping, deleted, expired, revoked or lost"`
-	Reason    string    `json:"reason,omitempty" doc:"Why it was lost"`
+	State     string    `json:"state" doc:"running, paused, deleted, expired, revoked or lost; on the way, placing, starting, aborting, saving, activating, retiring or stopping"`
+	Reason    string    `json:"reason,omitempty" doc:"Why it was lost, or could not resume"`
 	Template  string    `json:"template"`
 	Execution Execution `json:"execution"`
 	Limits    Limits    `json:"limits"`
 	// Unenforced names the limits that its worker cannot enforce.
-	Unenforced []string  `json:"unenforced_limits,omitempty"`
-	CreatedAt  time.Time `json:"created_at"`
-	ExpiresAt  time.Time `json:"expires_at"`
+	Unenforced     []string  `json:"unenforced_limits,omitempty"`
+	CreatedAt      time.Time `json:"created_at"`
+	ExpiresAt      time.Time `json:"expires_at" doc:"While it is paused, when it stops being kept"`
+	Snapshot       string    `json:"snapshot,omitempty" doc:"Its latest, which it resumes from or goes back to"`
+	IdleSeconds    int64     `json:"idle_seconds,omitempty"`
+	ResumeOnDemand bool      `json:"resume_on_demand,omitempty"`
+	PublicPorts    []int     `json:"public_ports,omitempty"`
 }
 
 // Execution is one incarnation of a sandbox.

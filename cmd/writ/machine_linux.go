@@ -15,22 +15,20 @@ func thisMachine() cli.Machine {
 	return linux{}
 }
 
-func (linux) Serve(ctx context.Context, options cli.ServeOptions) (_ cli.Server, err error) {
-	if options.DataDir == "" {
-		if options.DataDir, err = node.DefaultDataDir(); err != nil {
-			return cli.Server{}, err
-		}
-	}
-	server, err := node.Serve(ctx, node.ServeOptions{
-		Listen: options.Listen, DataDir: options.DataDir, DefaultPolicy: options.DefaultPolicy, TLSCert: options.TLSCert, TLSKey: options.TLSKey,
-		WebhookURL: options.WebhookURL, WebhookSecret: options.WebhookSecret, Log: options.Log,
-	})
+func (linux) Serve(ctx context.Context, options cli.ServeOptions) (cli.Server, error) {
+	server, err := node.Serve(ctx, node.ServeOptions(options))
 	if err != nil {
 		return cli.Server{}, err
 	}
-	return cli.Server{
-		URL: server.URL, AdminKeyFile: server.AdminKeyFile, CAFile: server.CAFile, Unenforced: server.Unenforced, Close: server.Close,
-	}, nil
+	return cli.Server{URL: server.URL, AdminKeyFile: server.AdminKeyFile, CAFile: server.CAFile, Unenforced: server.Unenforced, Close: server.Close}, nil
+}
+
+func (linux) Work(ctx context.Context, options cli.WorkerOptions) (cli.Worker, error) {
+	worker, err := node.Work(ctx, node.WorkerOptions(options))
+	if err != nil {
+		return cli.Worker{}, err
+	}
+	return cli.Worker{Name: worker.Name, Unenforced: worker.Unenforced, Dismissed: worker.Dismissed, Close: worker.Close}, nil
 }
 
 func (linux) StartPrivate(ctx context.Context, options cli.PrivateOptions) (cli.Private, error) {

@@ -19,6 +19,10 @@ func (clientOnly) Serve(context.Context, cli.ServeOptions) (cli.Server, error) {
 	return cli.Server{}, errNeedsLinux
 }
 
+func (clientOnly) Work(context.Context, cli.WorkerOptions) (cli.Worker, error) {
+	return cli.Worker{}, errNeedsLinux
+}
+
 func (clientOnly) StartPrivate(context.Context, cli.PrivateOptions) (cli.Private, error) {
 	return cli.Private{}, errNeedsLinux
 }

@@ -77,7 +77,11 @@ func (a *app) printSnapshot(s history.Snapshot) {
 		a.out.Linef("labels: %s", strings.Join(s.Labels, ", "))
 	}
 	for _, sandbox := range s.Sandboxes {
-		a.out.Linef("sandbox %s, outside any step%s", sandbox.ID, until(sandbox.ExpiresAt))
+		if sandbox.Paused {
+			a.out.Linef("sandbox %s is paused or moving, and its lifetime waits; once it runs, outside any step", sandbox.ID)
+		} else {
+			a.out.Linef("sandbox %s, outside any step%s", sandbox.ID, until(sandbox.ExpiresAt))
+		}
 		list("may", sandbox.Standing)
 	}
 	for _, step := range s.Steps {

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"log/slog"
+	"time"
 
 	"github.com/writ-sandbox/writ/client"
 )
@@ -11,6 +12,8 @@ import (
 type Machine interface {
 	// Serve returns once the server is listening.
 	Serve(ctx context.Context, options ServeOptions) (Server, error)
+	// Work returns once the worker has a lease.
+	Work(ctx context.Context, options WorkerOptions) (Worker, error)
 	StartPrivate(ctx context.Context, options PrivateOptions) (Private, error)
 	// FindPrivates returns this user's running private control planes.
 	FindPrivates() ([]Found, error)
@@ -21,11 +24,33 @@ type Machine interface {
 	Mend(ctx context.Context) (string, error)
 }
 
-// ServeOptions are the flags of writ serve. An empty DataDir means the default.
+// ServeOptions are the flags of writ serve. What is empty has its default.
 type ServeOptions struct {
 	Listen, DataDir, DefaultPolicy, TLSCert, TLSKey string
 	WebhookURL, WebhookSecret                       string
+	Database, Blobs, MasterKey, PortsURL            string
+	NoWorker                                        bool
+	WorkerListen, WorkerAdvertise                   string
+	Slots                                           int64
+	Lease, GiveUp, CertificateLifetime              time.Duration
 	Log                                             *slog.Logger
+}
+
+// WorkerOptions are the flags of writ worker.
+type WorkerOptions struct {
+	Join                                    []string
+	Token, Name, Listen, Advertise, DataDir string
+	Slots                                   int64
+	Log                                     *slog.Logger
+}
+
+// Worker runs sandboxes for a server elsewhere.
+type Worker struct {
+	Name       string
+	Unenforced []string
+	// Dismissed gives the reason if the worker is removed.
+	Dismissed <-chan error
+	Close     func() error
 }
 
 // Server is a control plane and worker that others may call.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -12,19 +13,20 @@ import (
 )
 
 func (a *app) sandboxCommand() *cobra.Command {
-	return group("sandbox", "Create, list and delete sandboxes",
-		a.sandboxCreateCommand(), a.sandboxListCommand(),
+	return group("sandbox", "Create, pause, fork, move and delete sandboxes", append(a.lifecycleCommands(),
+		a.sandboxCreateCommand(), a.sandboxListCommand(), a.portCommand(), a.forwardCommand(),
 		a.remote("get SANDBOX", "Describe a sandbox", a.getSandbox),
-		a.deleteCommand("SANDBOX", "End sandboxes, and remove their files", (*client.Client).DeleteSandbox))
+		a.deleteCommand("SANDBOX", "End sandboxes, and remove their files", (*client.Client).DeleteSandbox))...)
 }
 
 func (a *app) sandboxCreateCommand() *cobra.Command {
 	var (
 		request client.SandboxRequest
 		f       limitFlags
+		idle    time.Duration
 	)
 	command := a.remote("create", "Start a sandbox, and print its ID", func(ctx context.Context, c *client.Client, _ []string) error {
-		request.Limits, request.LifetimeSeconds = f.limits, int64(f.lifetimeSeconds)
+		request.Limits, request.LifetimeSeconds, request.IdleSeconds = f.limits, int64(f.lifetimeSeconds), int64(idle.Seconds())
 		sandbox, err := c.CreateSandbox(ctx, request)
 		if err == nil {
 			a.warnUnenforced(sandbox.Unenforced, f.limits)
@@ -34,6 +36,11 @@ func (a *app) sandboxCreateCommand() *cobra.Command {
 	})
 	command.Flags().Var(flagValue(&request.Policy, "NAME", parseName), "policy", "start a run under this stored policy")
 	command.Flags().Var(flagValue(&request.Run, "ID", parseName), "run", "join this run instead")
+	command.Flags().Var(flagValue(&request.Worker, "NAME", parseName), "worker", "on this worker")
+	command.Flags().Var(flagValue(&request.Snapshot, "ID", parseName), "snapshot", "start from this snapshot")
+	command.Flags().BoolVar(&request.FromFiles, "from-files", false, "take the snapshot's files alone")
+	command.Flags().Var(flagValue(&idle, "DURATION", atLeast(time.Second)), "idle", "pause after this long without a call, a step or traffic")
+	command.Flags().BoolVar(&request.ResumeOnDemand, "resume-on-demand", false, "resume when a call or a port needs it")
 	f.register(command.Flags(), "1h")
 	return command
 }
@@ -67,6 +74,12 @@ func (a *app) getSandbox(ctx context.Context, c *client.Client, args []string) e
 		{"limits", fmt.Sprintf("%g CPUs, %d MB of memory, %d processes, %d MB of disk", s.Limits.CPUs, s.Limits.MemoryMB, s.Limits.Processes, s.Limits.DiskMB)},
 		{"created", display.Time(s.CreatedAt)},
 		{"expires", display.Time(s.ExpiresAt)},
+	}
+	if s.Snapshot != "" {
+		rows = append(rows, []string{"latest snapshot", s.Snapshot})
+	}
+	if len(s.PublicPorts) > 0 {
+		rows = append(rows, []string{"public ports", strings.Trim(fmt.Sprint(s.PublicPorts), "[]")})
 	}
 	if len(s.Unenforced) > 0 {
 		rows = append(rows, []string{"not enforced", strings.Join(s.Unenforced, ", ")})

@@ -1,13 +1,17 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"strings"
 	"syscall"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +31,17 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.Var(flagValue(&options.TLSCert, "FILE", parseName), "tls-cert", "a PEM certificate, in place of one that it makes")
 	flags.Var(flagValue(&options.TLSKey, "FILE", parseName), "tls-key", "that certificate's key")
 	flags.Var(flagValue(&options.WebhookURL, "URL", parseName), "webhook", "announce what waits for approval here, signed with WRIT_WEBHOOK_SECRET")
+	flags.Var(flagValue(&options.Database, "URL", parseName), "database", "a postgres:// database that replicas share, or set WRIT_DATABASE (default SQLite in --data)")
+	flags.Var(flagValue(&options.Blobs, "URL", parseName), "blobs", "where snapshots are kept: a directory or s3://BUCKET/PREFIX (default in --data, or with --database ~/.local/state/writ/snapshots)")
+	flags.Var(flagValue(&options.MasterKey, "FILE", parseName), "master-key", "the key that seals secrets (default in --data, or with --database ~/.local/state/writ/master.key)")
+	flags.Var(flagValue(&options.PortsURL, "URL", parseName), "ports-url", "where service ports are reached, as in https://*.ports.example.com")
+	flags.BoolVar(&options.NoWorker, "no-worker", false, "run no sandboxes on this machine")
+	flags.Var(flagValue(&options.WorkerListen, "ADDRESS", parseName), "worker-listen", "where its own worker takes replicas' calls")
+	flags.Var(flagValue(&options.WorkerAdvertise, "HOST", parseName), "worker-advertise", "the name by which replicas reach that")
+	slotsFlag(flags, &options.Slots)
+	flags.Var(flagValue(&options.Lease, "DURATION", atLeast(time.Second)), "lease", "how long a worker serves without hearing from a server (default 10s)")
+	flags.Var(flagValue(&options.GiveUp, "DURATION", atLeast(time.Second)), "give-up", "how long a silent worker is waited for (default 1m)")
+	flags.Var(flagValue(&options.CertificateLifetime, "DURATION", atLeast(time.Second)), "worker-certificate", "how long a worker's certificate lasts (default 720h)")
 	return command
 }
 
@@ -37,6 +52,12 @@ func (a *app) serve(ctx context.Context, options ServeOptions) error {
 	if options.WebhookURL != "" {
 		if options.WebhookSecret = os.Getenv("WRIT_WEBHOOK_SECRET"); options.WebhookSecret == "" {
 			return errors.New("--webhook needs WRIT_WEBHOOK_SECRET, which signs what it sends")
+		}
+	}
+	if options.Database = cmp.Or(options.Database, os.Getenv("WRIT_DATABASE")); options.Blobs != "" && !strings.Contains(options.Blobs, "://") {
+		var err error
+		if options.Blobs, err = filepath.Abs(options.Blobs); err != nil {
+			return err
 		}
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
@@ -64,7 +85,21 @@ func (a *app) announce(server Server) {
 	if server.CAFile != "" {
 		a.out.Linef("  export WRIT_CA_FILE=%s", shellWord(server.CAFile))
 	}
+	if server.AdminKeyFile == "" {
+		a.out.Linef("  export WRIT_KEY=...  # the first replica wrote admin.key in its own data directory")
+		return
+	}
 	a.out.Linef(`  export WRIT_KEY="$(cat %s)"`, shellWord(server.AdminKeyFile))
+}
+
+func atLeast(least time.Duration) func(string) (time.Duration, error) {
+	return func(text string) (time.Duration, error) {
+		duration, err := parseDuration(text)
+		if err == nil && duration < least {
+			err = fmt.Errorf("it must be at least %s", least)
+		}
+		return duration, err
+	}
 }
 
 func shellWord(text string) string {

@@ -4,10 +4,6 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
-	"fmt"
-	"log/slog"
-	"math/rand/v2"
-	"path/filepath"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -15,15 +11,14 @@ import (
 
 	"github.com/writ-sandbox/writ/internal/authority/budget"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/grant"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
-	"github.com/writ-sandbox/writ/internal/control"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/lifecycle"
 	"github.com/writ-sandbox/writ/internal/control/store"
-	"github.com/writ-sandbox/writ/internal/wire/guard"
 )
 
 const (
@@ -42,108 +37,62 @@ escalation:
      within: [{type: http, host: asked.test, methods: [GET], paths: ["/**"]}, {type: http, host: forbidden.test, methods: [GET], paths: ["/**"]}]}`
 )
 
-// world is the real control plane on a real database, with a fake worker and a fake clock.
+// world is one caller's use of a run, while calls are lost and the control plane restarts.
 type world struct {
-	t      *testing.T
-	ctx    context.Context
-	random *rand.Rand
-	dir    string
-	worker *fakeWorker
-	plane  *control.Plane
-	crash  func()
+	*cluster
+	ctx   context.Context
+	plane *replica
 
-	admin, approver access.Caller
-	run             string
-	sandboxes       []store.Sandbox
-	steps           []store.Step
+	approver  access.Caller
+	sandboxes []store.Sandbox
+	steps     []store.Step
 
-	// The model: what a person approved, what was confirmed as ended, and what hosts were allowed to send.
-	approved, ended     map[string]bool
+	// The model: what a person approved, and what hosts were allowed to send.
+	approved            map[string]bool
 	raised, spent       int64
 	runRevoked, private bool
-	seen                map[string]int
 }
 
 func TestARunNeverHoldsMoreThanItWasGranted(t *testing.T) {
-	seen := map[string]int{}
-	for seed := range uint64(12) {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				w := newWorld(t, seed, seen)
-				actions := []func(){w.request, w.request, w.request, w.spend, w.spend, w.spend, w.decide, w.decide, w.renew, w.end, w.jump, w.restart}
-				for turn := range 150 {
-					if turn == 135 {
-						w.runRevoked = w.plane.Sandboxes.RevokeRun(w.ctx, w.approver, w.run) == nil
-					}
-					actions[w.random.IntN(len(actions))]()
-					synctest.Wait()
-					w.check()
-				}
-			})
-		})
-	}
-	for _, event := range []string{"approved", "private", "spent", "exhausted", "revoked", "renewed"} {
-		if seen[event] == 0 {
-			t.Errorf("no sequence reached %q: %v", event, seen)
+	simulate(t, 12, []string{"approved", "private", "spent", "exhausted", "revoked", "renewed"}, func(t *testing.T, seed uint64) *cluster {
+		w := newWorld(t, seed)
+		actions := []func(){w.request, w.request, w.request, w.spend, w.spend, w.spend, w.decide, w.decide, w.renew, w.end, w.jump, w.restart}
+		for turn := range 150 {
+			if turn == 135 {
+				w.runRevoked = w.plane.Sandboxes.RevokeRun(w.ctx, w.approver, w.run) == nil
+			}
+			actions[w.random.IntN(len(actions))]()
+			synctest.Wait()
+			w.check()
 		}
-	}
+		return w.cluster
+	})
 }
 
-func newWorld(t *testing.T, seed uint64, seen map[string]int) *world {
-	w := &world{
-		t: t, ctx: context.Background(), random: rand.New(rand.NewPCG(seed, 1)), dir: t.TempDir(), seen: seen,
-		worker: newFakeWorker(rand.New(rand.NewPCG(seed, 2))), approved: map[string]bool{}, ended: map[string]bool{},
-	}
-	w.start()
-	t.Cleanup(func() { w.crash(); _ = w.worker.server.Close() })
-	var secret string
-	w.must(w.plane.Keys.Bootstrap(w.ctx, func(s string) error { secret = s; return nil }))
-	admin, err := w.plane.Keys.Authenticate(w.ctx, secret)
+func newWorld(t *testing.T, seed uint64) *world {
+	w := &world{cluster: newCluster(t, seed, 1, 1, fleet.Timing{Lease: 10 * time.Second}, modelPolicy), ctx: t.Context(), approved: map[string]bool{}}
+	w.plane = w.replicas[0]
+	approver, err := w.plane.Keys.Create(w.ctx, w.admin, access.KeyRequest{Name: "person", Role: access.Approver})
 	w.must(err)
-	approver, err := w.plane.Keys.Create(w.ctx, admin, access.KeyRequest{Name: "person", Role: access.Approver})
-	w.must(err)
-	w.admin, w.approver = admin, access.Caller{APIKey: approver.APIKey}
-	_, err = w.plane.Catalog.PutPolicy(w.ctx, admin, "model", []byte(modelPolicy))
-	w.must(err)
-	run, _, err := w.plane.Runs.Start(w.ctx, admin, policy.RunRequest{Policy: "model"})
-	w.must(err)
-	for w.run = run.ID; len(w.sandboxes) < 2; {
-		sandbox, err := w.plane.Sandboxes.Create(w.ctx, admin, lifecycle.Request{Run: run.ID, LifetimeSeconds: 86400})
+	for w.approver = (access.Caller{APIKey: approver.APIKey}); len(w.sandboxes) < 2; {
+		sandbox, err := w.plane.Sandboxes.Create(w.ctx, w.admin, lifecycle.Request{Run: w.run, LifetimeSeconds: 86400})
 		w.must(err)
 		w.sandboxes = append(w.sandboxes, sandbox)
 	}
-	w.worker.lossy = true
+	w.locked(func() { w.weather = weather{lost: 10, unanswered: 10} })
 	return w
-}
-
-func (w *world) must(err error) {
-	w.t.Helper()
-	if err != nil {
-		w.t.Fatal(err)
-	}
-}
-
-func (w *world) start() {
-	plane, err := control.Open(w.ctx, control.Config{
-		Database: filepath.Join(w.dir, "db"), MasterKey: filepath.Join(w.dir, "key"), Log: slog.New(slog.DiscardHandler),
-	})
-	w.must(err)
-	w.worker.keys, err = guard.DecodeKeys(plane.Keyring.Keys().GrantKeys)
-	w.must(err)
-	plane.Fleet.Register(fleet.Worker{Name: "fake", Address: "fake:1", Substrate: "fake"})
-	registered, _ := plane.Fleet.Find("fake")
-	registered.Transport.DialTLSContext = w.worker.dial
-	sweeping, stop := context.WithCancel(w.ctx)
-	swept := make(chan struct{})
-	go func() { plane.Sweep(sweeping); close(swept) }()
-	w.plane, w.crash = plane, func() { stop(); <-swept; w.must(plane.Close()) }
 }
 
 // restart is a crash with whatever lost calls have left half done, after which time may have passed.
 func (w *world) restart() {
-	w.crash()
+	w.plane.crash()
 	time.Sleep(time.Duration(w.random.IntN(3)) * 20 * time.Second)
-	w.start()
+	w.startReplica(0)
+	w.plane = w.replicas[0]
+}
+
+func reach(host string) capability.Capability {
+	return capability.Capability{Type: capability.HTTP, Host: host + ".test", Methods: []string{"GET"}, Paths: []string{"/**"}}
 }
 
 func (w *world) jump() { time.Sleep(time.Duration(w.random.IntN(8000)) * time.Millisecond) }
@@ -159,9 +108,7 @@ func (w *world) request() {
 	request := policy.Request{Step: "s", TTLSeconds: 1 + w.random.IntN(60)}
 	hosts := []string{"plain", "plain", "plain", "public", "public", "public", "asked", "asked", "private", "forbidden", "other"}
 	for range 1 + w.random.IntN(2) {
-		request.Capabilities = append(request.Capabilities, capability.Capability{
-			Type: capability.HTTP, Host: hosts[w.random.IntN(len(hosts))] + ".test", Methods: []string{"GET"}, Paths: []string{"/**"},
-		})
+		request.Capabilities = append(request.Capabilities, reach(hosts[w.random.IntN(len(hosts))]))
 	}
 	if w.random.IntN(3) == 0 {
 		request.Escalate = &policy.Escalate{Reason: "r", Budget: budget.Amounts{Requests: int64(w.random.IntN(2) * raise)}}
@@ -178,20 +125,20 @@ func (w *world) decide() {
 	}
 	if w.random.IntN(4) == 0 {
 		_, err := w.plane.Steps.Deny(w.ctx, w.approver, step.ID, "")
-		w.ended[step.ID] = w.ended[step.ID] || err == nil
+		w.locked(func() { w.ended[step.ID] = w.ended[step.ID] || err == nil })
 		return
 	}
 	// An approval that could not be delivered has been given all the same.
 	if decided, _ := w.plane.Steps.Approve(w.ctx, w.approver, step.ID, 0); decided.Revision == 1 && !w.approved[step.ID] && decided.Escalation != nil && decided.Escalation.DecidedBy == "person" {
 		w.approved[step.ID] = true
 		w.raised += step.Request.Escalate.Budget.Requests
-		w.seen["approved"]++
+		w.note("approved")
 	}
 }
 
 func (w *world) renew() {
 	if _, err := w.plane.Steps.Renew(w.ctx, w.admin, w.someStep().ID, 1+w.random.IntN(60)); err == nil {
-		w.seen["renewed"]++
+		w.note("renewed")
 	}
 }
 
@@ -201,8 +148,8 @@ func (w *world) end() {
 		end = w.plane.Steps.Revoke
 	}
 	if ended, err := end(w.ctx, w.admin, step.ID); err == nil {
-		w.ended[step.ID] = true
-		w.seen[string(ended.State)]++
+		w.locked(func() { w.ended[step.ID] = true })
+		w.note(string(ended.State))
 	}
 }
 
@@ -215,11 +162,11 @@ func (w *world) spend() {
 		w.t.Fatalf("%s spent %d after %d of %d", step.ID, cost, w.spent, requestLimit+w.raised)
 	case err == nil:
 		w.spent += cost
-		w.seen["spent"]++
+		w.note("spent")
 	case fault.Is(err, fault.BudgetExhausted) && fits:
 		w.t.Fatalf("%d was refused after %d of %d", cost, w.spent, requestLimit+w.raised)
 	case fault.Is(err, fault.BudgetExhausted):
-		w.seen["exhausted"]++
+		w.note("exhausted")
 	}
 }
 
@@ -248,9 +195,26 @@ func (w *world) granted() map[string]time.Time {
 	return until
 }
 
+// holder is a step of a sandbox, or its standing.
+type holder struct{ sandbox, step string }
+
+// holding returns what is in force now.
+func (w *world) holding() map[holder]grant.Terms {
+	defer w.lock()()
+	inForce := map[holder]grant.Terms{}
+	for e := range w.servingLocked {
+		for step, terms := range e.steps {
+			if e.holds(step) {
+				inForce[holder{e.route.Sandbox, step}] = terms
+			}
+		}
+	}
+	return inForce
+}
+
 func (w *world) check() {
 	until, hosts := w.granted(), map[string]bool{}
-	for at, terms := range w.worker.holding() {
+	for at, terms := range w.holding() {
 		deadline, recorded := until[at.step]
 		switch {
 		case w.runRevoked || w.ended[at.step]:
@@ -266,7 +230,7 @@ func (w *world) check() {
 		}
 	}
 	if hosts["private.test"] {
-		w.seen["private"]++
+		w.note("private")
 	}
 	if w.private = w.private || hosts["private.test"]; w.private && hosts["public.test"] {
 		w.t.Fatal("the run has had private data, and holds the public internet")

@@ -2,12 +2,13 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"time"
 
 	"github.com/writ-sandbox/writ/internal/control/access"
+	"github.com/writ-sandbox/writ/internal/control/blobs"
 	"github.com/writ-sandbox/writ/internal/control/broker"
 	"github.com/writ-sandbox/writ/internal/control/catalog"
 	"github.com/writ-sandbox/writ/internal/control/commands"
@@ -16,6 +17,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/intake"
 	"github.com/writ-sandbox/writ/internal/control/keyring"
 	"github.com/writ-sandbox/writ/internal/control/lifecycle"
+	"github.com/writ-sandbox/writ/internal/control/ports"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/runs"
 	"github.com/writ-sandbox/writ/internal/control/store"
@@ -26,13 +28,16 @@ import (
 
 // Config describes a control plane.
 type Config struct {
-	// Database and MasterKey are absolute paths. Both files are made if they are missing.
-	Database, MasterKey string
-	DefaultPolicy       string
-	Local               *catalog.Local
+	// Database is as store.Open takes it, and Blobs as blobs.Open does. MasterKey is a file, which is made if it is missing.
+	Database, Blobs, MasterKey string
+	DefaultPolicy              string
+	Local                      *catalog.Local
 	// Webhook announces escalations that wait, unless it is nil.
 	Webhook *webhook.Sender
-	Log     *slog.Logger
+	// Dial reaches workers.
+	Dial   mtls.Dial
+	Timing fleet.Timing
+	Log    *slog.Logger
 }
 
 // Plane is the parts that doors call.
@@ -40,25 +45,31 @@ type Plane struct {
 	Keys      access.Keys
 	Catalog   catalog.Catalog
 	Runs      runs.Runs
-	Sandboxes lifecycle.Lifecycle
+	Sandboxes *lifecycle.Lifecycle
 	Steps     *broker.Broker
 	Commands  commands.Commands
 	Files     files.Files
+	Ports     ports.Ports
 	Keyring   *keyring.Keyring
 	Fleet     *fleet.Fleet
 	// Intake is what workers call, over a listener with Identity.
 	Intake   intake.Intake
 	Identity mtls.Identity
 	Log      *slog.Logger
+	// Stop hands this replica's operations to the others, or to the next.
+	Stop context.CancelFunc
 
+	life    context.Context
 	store   *store.Store
+	routes  *router.Router
 	webhook *webhook.Sender
 }
 
-// Open opens the store and the keys.
+// Open opens the stores and the keys.
 func Open(ctx context.Context, config Config) (*Plane, error) {
-	master, err := keyring.OpenMaster(config.MasterKey)
-	if err != nil {
+	master, masterErr := keyring.OpenMaster(config.MasterKey)
+	parts, partsErr := blobs.Open(ctx, config.Blobs)
+	if err := cmp.Or(masterErr, partsErr); err != nil {
 		return nil, err
 	}
 	db, err := store.Open(ctx, config.Database)
@@ -69,46 +80,32 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	if p.Keyring, err = keyring.Open(ctx, db, master); err == nil {
 		p.Identity, err = p.Keyring.Keys().Identity(mtls.ControlName)
 	}
+	if err == nil && db.Shared() {
+		err = requireSharedBlobs(ctx, db, parts)
+	}
 	if err != nil {
 		return nil, errors.Join(err, db.Close())
 	}
-	p.Fleet = fleet.New(p.Identity)
-	routes := router.Router{Keyring: p.Keyring, Fleet: p.Fleet}
+	p.life, p.Stop = context.WithCancel(context.WithoutCancel(ctx))
+	p.Fleet = fleet.New(db, p.Keyring, p.Identity, config.Dial, config.Timing)
+	p.routes = &router.Router{Store: db, Keyring: p.Keyring, Fleet: p.Fleet}
 	p.Keys = access.Keys{Store: db}
 	p.Catalog = catalog.Catalog{Store: db, Master: master, Local: config.Local}
 	compiled := terms.NewCache(db)
 	p.Runs = runs.Runs{Store: db, Terms: compiled, Catalog: p.Catalog, Keyring: p.Keyring, DefaultPolicy: config.DefaultPolicy}
-	p.Steps = &broker.Broker{Store: db, Terms: compiled, Catalog: p.Catalog, Router: routes}
-	p.Sandboxes = lifecycle.Lifecycle{Store: db, Runs: p.Runs, Broker: p.Steps, Router: routes, Provisioner: p.Fleet}
-	p.Commands = commands.Commands{Store: db, Broker: p.Steps}
+	p.Steps = &broker.Broker{Store: db, Terms: compiled, Catalog: p.Catalog, Router: p.routes}
+	p.Sandboxes = &lifecycle.Lifecycle{Store: db, Runs: p.Runs, Broker: p.Steps, Router: p.routes, Provisioner: p.Fleet, Blobs: parts, Life: p.life}
+	p.routes.Resume = p.Sandboxes.ResumeOnDemand
+	p.Commands = commands.Commands{Store: db, Broker: p.Steps, Life: p.life}
 	p.Files = files.Files{Store: db, Broker: p.Steps}
-	p.Intake = intake.Intake{Store: db, Keyring: p.Keyring, Fleet: p.Fleet, Lifecycle: p.Sandboxes, Broker: p.Steps}
+	p.Ports = ports.Ports{Store: db, Router: p.routes}
+	p.Intake = intake.Intake{Store: db, Keyring: p.Keyring, Fleet: p.Fleet, Lifecycle: p.Sandboxes, Broker: p.Steps, Blobs: parts, Log: p.Log}
 	return p, nil
-}
-
-// RotateGrantKey replaces the key that signs grants, and returns the new one's ID.
-func (p *Plane) RotateGrantKey(ctx context.Context, caller access.Caller) (string, error) {
-	if err := caller.RequireOperator("rotate signing keys"); err != nil {
-		return "", err
-	}
-	const patience = 10 * time.Second
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	return p.Keyring.Rotate(ctx, p.Fleet.AwaitKeys)
-}
-
-// Workers lists the workers.
-func (p *Plane) Workers(caller access.Caller) ([]fleet.Worker, error) {
-	if err := caller.RequireOperator("list workers"); err != nil {
-		return nil, err
-	}
-	return p.Fleet.Workers(), nil
 }
 
 // Close closes the store.
 func (p *Plane) Close() error {
-	for _, worker := range p.Fleet.Workers() {
-		worker.Transport.CloseIdleConnections()
-	}
+	p.Stop()
+	p.Fleet.Close()
 	return p.store.Close()
 }

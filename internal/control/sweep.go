@@ -11,54 +11,73 @@ import (
 
 const sweepInterval = 500 * time.Millisecond
 
-// Sweep records what has run out, and finishes what a crash interrupted, until ctx ends.
-// Hosts keep deadlines themselves, so nothing is allowed for longer if this is late.
-func (p *Plane) Sweep(ctx context.Context) {
-	var (
-		jobs sync.WaitGroup
-		busy sync.Map
-	)
-	defer jobs.Wait()
-	report := func(err error, subject string) {
-		if err != nil && ctx.Err() == nil {
-			p.Log.Warn("the sweep will try again", "subject", subject, "error", err)
-		}
-	}
-	// Each job has a goroutine, so that one stalled sandbox delays no other's.
-	begin := func(id string, job func() error) {
-		if _, taken := busy.LoadOrStore(id, nil); !taken {
-			jobs.Go(func() {
-				defer busy.Delete(id)
-				report(job(), id)
-			})
-		}
-	}
+// sweep gives each job a goroutine, so that one stalled sandbox delays no other's.
+type sweep struct {
+	*Plane
+	ctx  context.Context
+	jobs sync.WaitGroup
+	busy sync.Map
+}
+
+// Sweep records what has run out, and finishes what a crash interrupted, until Stop. Every replica sweeps.
+// Hosts keep deadlines and leases themselves, so nothing is allowed for longer if this is late.
+func (p *Plane) Sweep() {
+	s := sweep{Plane: p, ctx: p.life}
+	defer s.jobs.Wait()
 	for ticks := time.Tick(sweepInterval); ; {
 		select {
-		case <-ctx.Done():
+		case <-s.ctx.Done():
 			return
 		case <-ticks:
+			s.look()
 		}
-		now := time.Now()
-		steps, stepsErr := p.store.OverdueSteps(ctx, now)
-		for _, step := range steps {
-			begin(step.ID, func() error { return p.Steps.Finish(ctx, step) })
+	}
+}
+
+func (s *sweep) look() {
+	ctx, now := s.ctx, time.Now()
+	s.report("store", errors.Join(
+		s.Keyring.Refresh(ctx), s.Keyring.Retire(ctx, now), s.Fleet.Review(ctx, lifecycle.GiveUp), s.routes.ReviewLeases(ctx),
+	))
+	s.begin("snapshots", func() error { return s.Sandboxes.Collect(ctx) })
+
+	orphans, orphansErr := s.Sandboxes.Orphans(ctx)
+	for _, sandbox := range orphans {
+		s.begin("operation of "+sandbox.ID(), func() error { return s.Sandboxes.Adopt(ctx, sandbox) })
+	}
+	steps, stepsErr := s.store.OverdueSteps(ctx, now)
+	for _, step := range steps {
+		s.begin(step.ID, func() error { return s.Steps.Finish(ctx, step) })
+	}
+	sandboxes, sandboxesErr := s.store.SandboxesToStop(ctx, now)
+	for _, sandbox := range sandboxes {
+		s.begin(sandbox.ID(), func() error { return s.Sandboxes.Expire(ctx, sandbox) })
+	}
+	behind, behindErr := s.store.RunsBehindTheirLabels(ctx)
+	for _, run := range behind {
+		s.begin(run.ID, func() error { return s.Steps.Requalify(ctx, run.ID) })
+	}
+	if s.webhook != nil {
+		unannounced, err := s.webhook.Due(ctx, s.store)
+		s.report("store", err)
+		for _, step := range unannounced {
+			s.begin("webhook for "+step.ID, func() error { return s.webhook.Announce(ctx, s.store, step) })
 		}
-		sandboxes, sandboxesErr := p.store.SandboxesToStop(ctx, now, now.Add(-2*lifecycle.StartTimeout))
-		for _, sandbox := range sandboxes {
-			begin(sandbox.ID(), func() error { return p.Sandboxes.Stop(ctx, sandbox) })
-		}
-		if p.webhook != nil {
-			unannounced, err := p.webhook.Due(ctx, p.store)
-			report(err, "store")
-			for _, step := range unannounced {
-				begin("webhook for "+step.ID, func() error { return p.webhook.Announce(ctx, p.store, step) })
-			}
-		}
-		behind, behindErr := p.store.RunsBehindTheirLabels(ctx)
-		for _, run := range behind {
-			begin(run.ID, func() error { return p.Steps.Requalify(ctx, run.ID) })
-		}
-		report(errors.Join(stepsErr, sandboxesErr, behindErr, p.Keyring.Retire(ctx, now)), "store")
+	}
+	s.report("store", errors.Join(orphansErr, stepsErr, sandboxesErr, behindErr))
+}
+
+func (s *sweep) begin(id string, job func() error) {
+	if _, taken := s.busy.LoadOrStore(id, nil); !taken {
+		s.jobs.Go(func() {
+			defer s.busy.Delete(id)
+			s.report(id, job())
+		})
+	}
+}
+
+func (s *sweep) report(subject string, err error) {
+	if err != nil && s.ctx.Err() == nil {
+		s.Log.Warn("the sweep will try again", "subject", subject, "error", err)
 	}
 }

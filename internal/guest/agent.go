@@ -45,7 +45,7 @@ func newAgent() *agent {
 
 func (a *agent) Configure(_ context.Context, request *pb.ConfigureRequest) (*pb.ConfigureResponse, error) {
 	if a.machine.Load() != nil {
-		return nil, errors.New("the guest is configured already")
+		return &pb.ConfigureResponse{Identity: request.GetIdentity()}, rename(request)
 	}
 	if err := applySettings(request); err != nil {
 		return nil, err
@@ -58,12 +58,14 @@ func (a *agent) Configure(_ context.Context, request *pb.ConfigureRequest) (*pb.
 	desk := inside.NewDesk(forest, scopes)
 	a.mux.Handle(pb.NewCommandServiceHandler(command.NewService(scopes, request.GetEnv()), handlerOptions))
 	a.mux.Handle(pb.NewFileServiceHandler(files.Service{Scopes: scopes}, handlerOptions))
+	a.mux.HandleFunc(layout.ConnectPattern, connectPort)
 	a.machine.Store(&machine{forest, scopes, desk})
 	return &pb.ConfigureResponse{Identity: request.GetIdentity()}, nil
 }
 
 func (a *agent) OpenScope(_ context.Context, request *pb.OpenScopeRequest) (*pb.OpenScopeResponse, error) {
-	return &pb.OpenScopeResponse{}, scope.Refusal(a.machine.Load().scopes.Open(request))
+	init, err := a.machine.Load().scopes.Open(request)
+	return &pb.OpenScopeResponse{InitPid: int32(init)}, scope.Refusal(err)
 }
 
 func (a *agent) CloseScope(_ context.Context, request *pb.CloseScopeRequest) (*pb.CloseScopeResponse, error) {
@@ -79,6 +81,14 @@ func (a *agent) FindOwner(_ context.Context, request *pb.FindOwnerRequest) (*pb.
 	owner, err := a.machine.Load().forest.Owner(source, destination)
 	if err != nil {
 		return nil, err
+	}
+	return &pb.FindOwnerResponse{Step: owner.Step, Command: owner.Command}, nil
+}
+
+func (a *agent) FindListener(_ context.Context, request *pb.FindListenerRequest) (*pb.FindOwnerResponse, error) {
+	owner, err := a.machine.Load().forest.Listener(uint16(request.GetPort()))
+	if err != nil {
+		return nil, connect.NewError(connect.CodeNotFound, err)
 	}
 	return &pb.FindOwnerResponse{Step: owner.Step, Command: owner.Command}, nil
 }

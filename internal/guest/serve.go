@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"os"
-	"sync"
 
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 )
@@ -28,8 +27,7 @@ func Serve() error {
 	if err != nil {
 		return fmt.Errorf("take the control channel: %w", err)
 	}
-	listener := &oneConnection{next: make(chan net.Conn, 1), address: conn.LocalAddr()}
-	listener.next <- conn
+
 	server := &http.Server{
 		Handler:   newAgent().mux,
 		Protocols: new(http.Protocols),
@@ -37,32 +35,7 @@ func Serve() error {
 			MaxConcurrentStreams: maxStreams, MaxReadFrameSize: layout.StreamWindow,
 			MaxReceiveBufferPerStream: layout.StreamWindow, MaxReceiveBufferPerConnection: maxStreams * layout.StreamWindow,
 		},
-		ConnState: func(_ net.Conn, state http.ConnState) {
-			if state == http.StateClosed {
-				listener.Close()
-			}
-		},
 	}
 	server.Protocols.SetUnencryptedHTTP2(true)
-	return server.Serve(listener)
+	return server.Serve(listenOn(conn))
 }
-
-type oneConnection struct {
-	next    chan net.Conn
-	address net.Addr
-	closed  sync.Once
-}
-
-func (l *oneConnection) Accept() (net.Conn, error) {
-	if conn, open := <-l.next; open {
-		return conn, nil
-	}
-	return nil, errors.New("the host has gone")
-}
-
-func (l *oneConnection) Close() error {
-	l.closed.Do(func() { close(l.next) })
-	return nil
-}
-
-func (l *oneConnection) Addr() net.Addr { return l.address }

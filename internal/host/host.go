@@ -25,6 +25,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/host/template"
 	"github.com/writ-sandbox/writ/internal/wire/bootlink"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
+	"github.com/writ-sandbox/writ/internal/wire/lease"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 	"github.com/writ-sandbox/writ/internal/wire/relay"
 )
@@ -37,6 +38,10 @@ func Run(substrates map[string]substrate.Substrate) error {
 	}
 	unix.CloseOnExec(bootlink.JournalFD)
 	unix.Umask(0o022)
+	workersLease, err := lease.Adopt(bootlink.LeaseFD)
+	if err != nil {
+		return err
+	}
 	var boot pb.Boot
 	if _, err := link.Receive(&boot); err != nil {
 		return err
@@ -54,7 +59,7 @@ func Run(substrates map[string]substrate.Substrate) error {
 		}
 	}()
 	go func() {
-		if err := serve(link, &boot, substrates[boot.GetSubstrate()], end); err != nil {
+		if err := serve(link, &boot, substrates[boot.GetSubstrate()], workersLease, end); err != nil {
 			// Let what runsc said about it reach the log first.
 			time.Sleep(20 * time.Millisecond)
 			end(err.Error())
@@ -63,12 +68,17 @@ func Run(substrates map[string]substrate.Substrate) error {
 	return <-ended
 }
 
-func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, end func(string)) error {
+func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, workersLease lease.Lease, end func(string)) error {
 	if kind == nil {
 		return fmt.Errorf("there is no substrate %q", boot.GetSubstrate())
 	}
 	spec, err := furnish(boot)
 	if err != nil {
+		return err
+	}
+	heritage, heritageErr := readHeritage(boot, &spec)
+	saveDir, saveErr := os.OpenRoot(path.Join(jail.ExecutionDir, layout.SaveDir))
+	if err := errors.Join(heritageErr, saveErr); err != nil {
 		return err
 	}
 	machine, err := kind.Boot(spec)
@@ -88,13 +98,16 @@ func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, end func
 	if err := jail.Lock(); err != nil {
 		return err
 	}
+	if err := greet(machine.Control, heritage.GetMarker()); err != nil {
+		return err
+	}
 	guest, err := connectGuest(machine.Control)
 	if err != nil {
 		return err
 	}
 	server := http.Server{ErrorLog: relay.Quiet, ReadHeaderTimeout: time.Minute, Handler: bridge.New(bridge.Config{
 		Guest: guest, LinkFD: int(machine.Link.Fd()), Journal: journal.New(os.NewFile(bootlink.JournalFD, "journal")), End: end,
-		Settings: guestSettings(boot),
+		Settings: guestSettings(boot), AwaitLease: workersLease.Await, Freezer: machine, SaveDir: saveDir, Heritage: heritage,
 	})}
 	return server.Serve(listener)
 }

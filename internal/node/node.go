@@ -1,17 +1,17 @@
 //go:build linux
 
-// Package node wires a control plane, its API and a worker together in one
+// Package node wires a control plane, its doors and a worker together in one
 // process. They speak over mTLS with grants, as they would across machines.
 package node
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -20,18 +20,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/writ-sandbox/writ/internal/api/rest"
 	"github.com/writ-sandbox/writ/internal/control"
-	"github.com/writ-sandbox/writ/internal/wire/mtls"
-	"github.com/writ-sandbox/writ/internal/wire/pb"
 	"github.com/writ-sandbox/writ/internal/worker"
+	"github.com/writ-sandbox/writ/internal/worker/shelf"
+	"github.com/writ-sandbox/writ/internal/worker/uplink"
 )
 
+const loopback = "127.0.0.1:0"
+
+// What a data directory holds, besides its worker's state.
 const (
-	localWorker   = "local"
-	loopback      = "127.0.0.1:0"
-	databaseFile  = "writ.db"
-	masterKeyFile = "master.key"
+	databaseFile    = "writ.db"
+	masterKeyFile   = "master.key"
+	snapshotsDir    = "snapshots"
+	credentialsFile = "worker.json"
 )
 
 var errInUse = errors.New("is in use by another Writ")
@@ -61,94 +63,86 @@ func lock(dir string) (*os.File, error) {
 	return file, nil
 }
 
-// start brings up the control plane and the worker in a directory that the caller has locked.
-func (n *node) start(ctx context.Context, dir string, planeConfig control.Config, workerConfig worker.Config) (err error) {
-	planeConfig.Database, planeConfig.Log = filepath.Join(dir, databaseFile), n.log
-	if n.plane, err = control.Open(ctx, planeConfig); err != nil {
-		return err
+// claim makes and locks a data directory, and returns its absolute path.
+func (n *node) claim(dir string) (string, error) {
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o700)
 	}
-	n.closers = append(n.closers, n.plane.Close)
-	controlAddress, err := n.serveOnLoopback(n.plane.Intake.Handler(), n.plane.Identity.ControlServer())
 	if err != nil {
-		return err
+		return "", err
 	}
-	workerConfig.Name, workerConfig.Dir, workerConfig.Log = localWorker, filepath.Join(dir, "executions"), n.log
-	if err := n.startWorker(ctx, controlAddress, workerConfig); err != nil {
-		return err
+	locked, err := lock(dir)
+	if err == nil {
+		n.closers = append(n.closers, locked.Close)
 	}
-	sweepCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var sweeping sync.WaitGroup
-	sweeping.Go(func() { n.plane.Sweep(sweepCtx) })
-	n.closers = append(n.closers, func() error { stop(); sweeping.Wait(); return nil })
-	return nil
+	return dir, err
 }
 
-func (n *node) startWorker(ctx context.Context, controlAddress string, config worker.Config) error {
-	identity, err := n.plane.Keyring.Keys().Identity(mtls.WorkerName(config.Name))
+// openPlane keeps in a locked directory what the configuration gives no other place.
+func (n *node) openPlane(ctx context.Context, dir string, config control.Config) (err error) {
+	config.Database, config.Blobs = cmp.Or(config.Database, filepath.Join(dir, databaseFile)), cmp.Or(config.Blobs, filepath.Join(dir, snapshotsDir))
+	config.Dial, config.Log = new(net.Dialer).DialContext, n.log
+	if n.plane, err = control.Open(ctx, config); err == nil {
+		n.closers = append(n.closers, n.plane.Close)
+	}
+	return err
+}
+
+// startOwnWorker joins a worker to this process's control plane, which needs no token.
+func (n *node) startOwnWorker(ctx context.Context, credentials uplink.Credentials, config worker.Config, at Listening) error {
+	publicKey, err := credentials.PublicKey()
 	if err != nil {
 		return err
 	}
+	if credentials.Name, credentials.Certificates, err = n.plane.Fleet.JoinLocal(ctx, publicKey); err != nil {
+		return err
+	}
+	listener, err := net.Listen("tcp", loopback)
+	if err != nil {
+		return err
+	}
+	n.serve(tls.NewListener(listener, n.plane.Identity.ControlServer()), n.plane.Intake.Handler())
+	config.Name, credentials.Root = credentials.Name, n.plane.Keyring.Keys().Cluster.CertificateDER
+	link, err := uplink.New(credentials, []string{listener.Addr().String()})
+	if err != nil {
+		return err
+	}
+	return n.startWorker(ctx, link, config, at)
+}
+
+func (n *node) startWorker(ctx context.Context, link *uplink.Uplink, config worker.Config, at Listening) (err error) {
 	if config.HostBinary, config.GuestBinary, err = Binaries(); err != nil {
 		return err
 	}
-	transport := identity.Transport(mtls.ControlName)
-	config.Control = pb.NewControlServiceClient(&http.Client{Transport: transport}, "https://"+controlAddress)
+	if config.Control, config.Log = link, n.log; config.Shelf == nil {
+		config.Shelf = shelf.Remote{Control: link}
+	}
 	if n.worker, err = worker.New(config); err != nil {
 		return err
 	}
-	n.closers = append(n.closers, func() error { n.worker.Close(); transport.CloseIdleConnections(); return nil })
-	address, err := n.serveOnLoopback(n.worker.Handler(), identity.WorkerServer())
+	n.closers = append(n.closers, func() error { n.worker.Close(); link.Close(); return nil })
+	listener, address, err := at.open()
 	if err != nil {
 		return err
 	}
+	n.serve(tls.NewListener(listener, link.Identity.WorkerServer()), n.worker.Handler())
 	const patience = time.Minute
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	return n.worker.Join(ctx, address)
 }
 
-func (n *node) serveOnLoopback(handler http.Handler, config *tls.Config) (address string, err error) {
-	listener, err := net.Listen("tcp", loopback)
-	if err != nil {
-		return "", err
-	}
-	n.serve(listener, handler, config)
-	return listener.Addr().String(), nil
-}
-
-func (n *node) serveAPI(listener net.Listener, config *tls.Config) {
-	n.serve(listener, rest.Handler(n.plane), config)
-}
-
-// serve runs a server until close, which cuts its connections and waits for its handlers.
-func (n *node) serve(listener net.Listener, handler http.Handler, config *tls.Config) {
-	if config != nil {
-		listener = tls.NewListener(listener, config)
-	}
-	var serving sync.RWMutex
-	server := &http.Server{
-		ReadHeaderTimeout: 30 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
-		ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if !serving.TryRLock() {
-				panic(http.ErrAbortHandler)
-			}
-			defer serving.RUnlock()
-			handler.ServeHTTP(w, r)
-		}),
-	}
-	go func() {
-		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
-			n.log.Error("a listener has failed", "address", listener.Addr(), "error", err)
-		}
-	}()
-	n.closers = append(n.closers, func() error {
-		defer serving.Lock()
-		return server.Close()
-	})
+func (n *node) sweep() {
+	var sweeping sync.WaitGroup
+	sweeping.Go(n.plane.Sweep)
+	n.closers = append(n.closers, func() error { n.plane.Stop(); sweeping.Wait(); return nil })
 }
 
 func (n *node) close() (err error) {
+	if n.plane != nil {
+		n.plane.Stop()
+	}
 	for _, closer := range slices.Backward(n.closers) {
 		err = errors.Join(err, closer())
 	}

@@ -25,10 +25,19 @@ func Binaries() (host, guest string, err error) {
 }
 
 // DefaultDataDir is where writ serve keeps its data unless told otherwise.
-func DefaultDataDir() (string, error) { return stateDir("server") }
+func DefaultDataDir() (string, error) { return stateDir(serverDir) }
+
+const serverDir = "server"
 
 // PrivateLedgerDir is where writ run keeps its latest ledgers.
 func PrivateLedgerDir() (string, error) { return stateDir("ledgers") }
+
+func orStateDir(chosen, name string) (string, error) {
+	if chosen != "" {
+		return chosen, nil
+	}
+	return stateDir(name)
+}
 
 func stateDir(name string) (string, error) {
 	if base := os.Getenv("XDG_STATE_HOME"); filepath.IsAbs(base) {

@@ -18,13 +18,16 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/api/rest"
 	"github.com/writ-sandbox/writ/internal/control"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/catalog"
+	"github.com/writ-sandbox/writ/internal/control/ports"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/durable"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 	"github.com/writ-sandbox/writ/internal/worker"
+	"github.com/writ-sandbox/writ/internal/worker/uplink"
 )
 
 const keptLedgers = 100
@@ -127,16 +130,27 @@ func (p *Private) start(ctx context.Context, options PrivateOptions) error {
 	if err != nil {
 		return err
 	}
-	workerConfig := worker.Config{Tethered: true, Hidden: []string{state}}
+	workerConfig := worker.Config{Dir: p.dir, Tethered: true, Hidden: []string{state}}
 	for _, mount := range options.Mounts {
 		workerConfig.Mounts = append(workerConfig.Mounts, &pb.Mount{Source: mount.Source, Destination: mount.Destination, Writable: mount.Writable, Tool: mount.Tool})
 	}
 	// Parents must be mounted before their children.
 	slices.SortStableFunc(workerConfig.Mounts, func(a, b *pb.Mount) int { return len(a.GetDestination()) - len(b.GetDestination()) })
-	return p.node.start(ctx, p.dir, control.Config{
+	credentials, err := uplink.Fresh()
+	if err != nil {
+		return err
+	}
+	err = p.node.openPlane(ctx, p.dir, control.Config{
 		MasterKey: filepath.Join(filepath.Dir(p.dir), masterKeyFile),
 		Local:     &catalog.Local{LookupEnv: options.LookupEnv, PolicyDir: options.PolicyDir},
-	}, workerConfig)
+	})
+	if err == nil {
+		err = p.node.startOwnWorker(ctx, credentials, workerConfig, Listening{Listen: loopback})
+	}
+	if err == nil {
+		p.node.sweep()
+	}
+	return err
 }
 
 func (p *Private) connect(ctx context.Context) error {
@@ -144,9 +158,13 @@ func (p *Private) connect(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	p.node.serveAPI(listener, nil)
-	p.Unenforced = p.node.worker.Unenforced()
 	url := "http://" + listener.Addr().String()
+	portsURL, err := ports.TemplateBeside(url)
+	if err != nil {
+		return err
+	}
+	p.node.serve(listener, rest.Handler(p.node.plane, portsURL))
+	p.Unenforced = p.node.worker.Unenforced()
 	err = p.node.plane.Keys.Bootstrap(ctx, func(secret string) error {
 		p.Client = client.New(url, secret, client.WithHTTPClient(&http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}))
 		return nil

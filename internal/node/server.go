@@ -10,27 +10,42 @@ import (
 	"net"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/writ-sandbox/writ/internal/control"
+	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/ids"
 	"github.com/writ-sandbox/writ/internal/control/webhook"
 	"github.com/writ-sandbox/writ/internal/wire/durable"
 	"github.com/writ-sandbox/writ/internal/worker"
+	"github.com/writ-sandbox/writ/internal/worker/shelf"
+	"github.com/writ-sandbox/writ/internal/worker/uplink"
 )
 
-// ServeOptions describe a server.
+// ServeOptions describe a server. What is left empty has a default.
 type ServeOptions struct {
 	Listen, DataDir, DefaultPolicy string
 	// Without these, a server that listens beyond loopback makes its own certificate.
 	TLSCert, TLSKey string
 	// WebhookURL is told of escalations that wait, in messages signed with WebhookSecret.
 	WebhookURL, WebhookSecret string
-	Log                       *slog.Logger
+	// Replicas share all three.
+	Database, Blobs, MasterKey string
+	// PortsURL is where service ports are reached, with * for PORT-SANDBOX.
+	PortsURL string
+	// The rest is about its own worker, and about all workers.
+	NoWorker                           bool
+	WorkerListen, WorkerAdvertise      string
+	Slots                              int64
+	Lease, GiveUp, CertificateLifetime time.Duration
+	Log                                *slog.Logger
 }
 
 // Server is a running writ serve.
 type Server struct {
-	URL, AdminKeyFile string
+	URL string
+	// AdminKeyFile is empty if another replica has made the first key.
+	AdminKeyFile string
 	// CAFile is what clients must trust, if the server made its own certificate.
 	CAFile string
 	// Unenforced names the limits that this machine does not let it enforce.
@@ -43,60 +58,100 @@ type Server struct {
 func Serve(ctx context.Context, options ServeOptions) (*Server, error) {
 	s := &Server{node: node{log: cmp.Or(options.Log, slog.Default())}}
 	if err := s.start(ctx, options); err != nil {
-		return nil, errors.Join(err, s.Close())
+		return nil, errors.Join(err, s.node.close())
 	}
 	return s, nil
 }
 
 func (s *Server) start(ctx context.Context, options ServeOptions) error {
-	dir, err := filepath.Abs(options.DataDir)
-	if err == nil && options.DefaultPolicy != "" {
-		err = ids.CheckName("policy", options.DefaultPolicy)
-	}
+	dir, err := orStateDir(options.DataDir, serverDir)
 	if err == nil {
-		err = os.MkdirAll(dir, 0o700)
+		dir, err = s.node.claim(dir)
 	}
 	if err != nil {
 		return err
 	}
-	locked, err := lock(dir)
+	config, err := planeConfig(dir, options)
 	if err != nil {
 		return err
 	}
-	s.node.closers = append(s.node.closers, locked.Close)
 	listener, err := net.Listen("tcp", options.Listen)
 	if err != nil {
 		return err
 	}
-	if err := s.startOn(ctx, listener, dir, options); err != nil {
-		listener.Close()
-		return err
+	if err = s.node.openPlane(ctx, dir, config); err == nil {
+		err = s.startOn(ctx, listener, dir, options)
 	}
-	return nil
+	if err != nil {
+		listener.Close()
+	}
+	return err
+}
+
+func planeConfig(dir string, options ServeOptions) (config control.Config, err error) {
+	config = control.Config{
+		Database: options.Database, Blobs: options.Blobs, MasterKey: options.MasterKey, DefaultPolicy: options.DefaultPolicy,
+		Timing: fleet.Timing{Lease: options.Lease, GiveUp: options.GiveUp, Certificate: options.CertificateLifetime},
+	}
+	if config.Database != "" && (config.MasterKey == "" || config.Blobs == "") {
+		// Replicas on one machine then agree without being told.
+		if dir, err = stateDir(""); err == nil {
+			err = os.MkdirAll(dir, 0o700)
+		}
+		config.Blobs = cmp.Or(config.Blobs, filepath.Join(dir, snapshotsDir))
+	}
+	config.MasterKey = cmp.Or(config.MasterKey, filepath.Join(dir, masterKeyFile))
+	if err == nil && options.DefaultPolicy != "" {
+		err = ids.CheckName("policy", options.DefaultPolicy)
+	}
+	if err == nil && options.WebhookURL != "" {
+		config.Webhook, err = webhook.New(options.WebhookURL, options.WebhookSecret)
+	}
+	return config, err
 }
 
 func (s *Server) startOn(ctx context.Context, listener net.Listener, dir string, options ServeOptions) error {
-	planeConfig := control.Config{MasterKey: filepath.Join(dir, masterKeyFile), DefaultPolicy: options.DefaultPolicy}
-	var err error
-	if options.WebhookURL != "" {
-		if planeConfig.Webhook, err = webhook.New(options.WebhookURL, options.WebhookSecret); err != nil {
-			return err
-		}
+	config, portsURL, err := s.secure(listener.Addr(), dir, options)
+	if err == nil && !options.NoWorker {
+		err = s.startWorker(ctx, dir, options)
 	}
-	if err := s.node.start(ctx, dir, planeConfig, worker.Config{}); err != nil {
-		return err
-	}
-	s.Unenforced, s.AdminKeyFile = s.node.worker.Unenforced(), filepath.Join(dir, "admin.key")
-	err = s.node.plane.Keys.Bootstrap(ctx, func(secret string) error { return durable.Replace(s.AdminKeyFile, []byte(secret+"\n")) })
 	if err != nil {
 		return err
 	}
-	config, err := s.secure(listener.Addr(), dir, options)
-	if err == nil {
-		s.node.serveAPI(listener, config)
+	keyFile := filepath.Join(dir, "admin.key")
+	if err := s.node.plane.Keys.Bootstrap(ctx, func(secret string) error { return durable.Replace(keyFile, []byte(secret+"\n")) }); err != nil {
+		return err
+	}
+	if _, err := os.Stat(keyFile); err == nil {
+		s.AdminKeyFile = keyFile
+	}
+	s.node.sweep()
+	s.node.serveAll(listener, config, portsURL)
+	return nil
+}
+
+func (s *Server) startWorker(ctx context.Context, dir string, options ServeOptions) error {
+	credentials, err := uplink.Load(filepath.Join(dir, credentialsFile))
+	if err != nil {
+		return err
+	}
+	config, at := worker.Config{Dir: dir, Slots: options.Slots}, Listening{options.WorkerListen, options.WorkerAdvertise}
+	if options.Blobs == "" && options.Database == "" {
+		config.Shelf = shelf.Linked(filepath.Join(dir, snapshotsDir))
+	}
+	// Other replicas reach the worker where they could reach the API.
+	if host, _, _ := net.SplitHostPort(options.Listen); at.Listen == "" && options.Database != "" {
+		at.Listen = net.JoinHostPort(host, "0")
+	}
+	at.Listen = cmp.Or(at.Listen, loopback)
+	if err = s.node.startOwnWorker(ctx, credentials, config, at); err == nil {
+		s.Unenforced = s.node.worker.Unenforced()
 	}
 	return err
 }
 
 // Close leaves running sandboxes for the next server.
-func (s *Server) Close() error { return s.node.close() }
+func (s *Server) Close() error {
+	s.node.plane.Fleet.LengthenLeases()
+	return s.node.close()
+}

@@ -16,6 +16,7 @@ import (
 	"testing"
 
 	"github.com/writ-sandbox/writ/internal/control"
+	"github.com/writ-sandbox/writ/internal/control/ports"
 )
 
 func ok(t *testing.T, err error) {
@@ -29,7 +30,7 @@ func ok(t *testing.T, err error) {
 func newServer(t *testing.T) (s *Server, dir string) {
 	t.Helper()
 	dir, log := t.TempDir(), slog.New(slog.DiscardHandler)
-	plane, err := control.Open(t.Context(), control.Config{Database: filepath.Join(dir, databaseFile), MasterKey: filepath.Join(dir, masterKeyFile), Log: log})
+	plane, err := control.Open(t.Context(), control.Config{Database: filepath.Join(dir, databaseFile), MasterKey: filepath.Join(dir, masterKeyFile), Blobs: dir, Log: log})
 	ok(t, err)
 	s = &Server{node: node{plane: plane, log: log, closers: []func() error{plane.Close}}}
 	t.Cleanup(func() { ok(t, s.Close()) })
@@ -38,7 +39,8 @@ func newServer(t *testing.T) (s *Server, dir string) {
 
 // secureAs tells the server that it is bound to an address, without binding it.
 func secureAs(s *Server, dir string, options ServeOptions) (*tls.Config, error) {
-	return s.secure(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(options.Listen)), dir, options)
+	config, _, err := s.secure(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(options.Listen)), dir, options)
+	return config, err
 }
 
 func TestBeyondLoopbackOnlyTLSIsServed(t *testing.T) {
@@ -54,7 +56,7 @@ func TestBeyondLoopbackOnlyTLSIsServed(t *testing.T) {
 			}
 			listener, err := net.Listen("tcp", loopback)
 			ok(t, err)
-			s.node.serveAPI(listener, config)
+			s.node.serveAll(listener, config, ports.Template{})
 			root, err := os.ReadFile(s.CAFile)
 			ok(t, err)
 			roots := x509.NewCertPool()

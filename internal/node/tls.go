@@ -12,38 +12,42 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/writ-sandbox/writ/internal/control/ports"
 	"github.com/writ-sandbox/writ/internal/wire/durable"
 )
 
 // secure sets the server's URL, and returns its TLS settings. Only on loopback can it do without.
-func (s *Server) secure(bound net.Addr, dir string, options ServeOptions) (*tls.Config, error) {
+func (s *Server) secure(bound net.Addr, dir string, options ServeOptions) (_ *tls.Config, portsURL ports.Template, err error) {
 	address, addressErr := netip.ParseAddrPort(bound.String())
 	host, _, hostErr := net.SplitHostPort(options.Listen)
 	machine, machineErr := os.Hostname()
 	if err := errors.Join(addressErr, hostErr, machineErr); err != nil {
-		return nil, err
+		return nil, portsURL, err
 	}
 	if address.Addr().IsUnspecified() {
 		host = machine
 	}
-	s.URL = "https://" + net.JoinHostPort(host, fmt.Sprint(address.Port()))
-	var (
-		certificate tls.Certificate
-		err         error
-	)
+	given := options.TLSCert != "" || options.TLSKey != ""
+	plain := !given && address.Addr().IsLoopback()
+	if s.URL = "https://" + net.JoinHostPort(host, fmt.Sprint(address.Port())); plain {
+		s.URL = "http://" + address.String()
+	}
+	if portsURL, err = ports.TemplateBeside(s.URL); options.PortsURL != "" {
+		portsURL, err = ports.ParseTemplate(options.PortsURL)
+	}
+	var certificate tls.Certificate
 	switch {
-	case options.TLSCert != "" || options.TLSKey != "":
+	case err != nil || plain:
+		return nil, portsURL, err
+	case given:
 		if certificate, err = tls.LoadX509KeyPair(options.TLSCert, options.TLSKey); err != nil {
 			err = fmt.Errorf("load the TLS certificate and its key: %w", err)
 		}
-	case address.Addr().IsLoopback():
-		s.URL = "http://" + address.String()
-		return nil, nil //nolint:nilnil // no TLS
 	default:
 		s.CAFile = filepath.Join(dir, "ca.pem")
-		certificate, err = s.ownCertificate(host, machine)
+		certificate, err = s.ownCertificate(host, machine, portsURL.Wildcard())
 	}
-	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{certificate}}, err
+	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{certificate}}, portsURL, err
 }
 
 // ownCertificate covers the machine's names and addresses as they are now.

@@ -43,6 +43,22 @@ func Binaries(t testing.TB) string {
 	return dir
 }
 
+// GuestProgram returns a static program for tests to put in sandboxes: one beside the others, or else one that is built now.
+func GuestProgram(t testing.TB, source string) string {
+	t.Helper()
+	program := filepath.Join(Binaries(t), filepath.Base(source))
+	if _, err := os.Stat(program); err == nil {
+		return program
+	}
+	program = filepath.Join(t.TempDir(), filepath.Base(source))
+	command := exec.Command("go", "build", "-ldflags", "-s -w", "-o", program, source)
+	command.Env = append(os.Environ(), "CGO_ENABLED=0")
+	if output, err := command.CombinedOutput(); err != nil {
+		t.Fatalf("build %s: %v\n%s", source, err, output)
+	}
+	return program
+}
+
 // Main runs a package's tests, and removes what Binaries built.
 func Main(m *testing.M) {
 	m.Run()

@@ -3,9 +3,11 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -13,18 +15,89 @@ import (
 	"strings"
 	"time"
 
+	"connectrpc.com/connect"
+
 	"github.com/writ-sandbox/writ/internal/wire/bootlink"
+	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 	"github.com/writ-sandbox/writ/internal/worker/evidence"
+	"github.com/writ-sandbox/writ/internal/worker/shelf"
 )
+
+const (
+	bootTimeout    = time.Minute
+	restoreTimeout = 30 * time.Minute
+	lastWordsGrace = 200 * time.Millisecond
+)
+
+// run launches a new execution, and then tends it.
+func (w *Worker) run(e *execution, request *pb.StartRequest) {
+	timeout := bootTimeout
+	if request.GetSnapshot() != nil {
+		timeout = restoreTimeout
+	}
+	ctx, cancel := context.WithTimeout(e.wanted, timeout)
+	defer cancel()
+	if e.launchErr = w.launch(ctx, e, request); e.launchErr != nil {
+		// A host that is failing gets a moment to say why.
+		select {
+		case <-e.process.exited:
+		case <-time.After(lastWordsGrace):
+		}
+		e.process.kill()
+		<-e.process.exited
+		if _, damaged := errors.AsType[*shelf.Damage](e.launchErr); !damaged {
+			e.launchErr = errors.New(strings.TrimSpace(e.launchErr.Error() + "\n" + lastWords(e.dir, 6)))
+		}
+	}
+	e.activity.touch()
+	if close(e.started); e.stopReason.Load() != nil {
+		e.process.kill()
+	}
+	_ = os.RemoveAll(filepath.Join(e.dir, hostDir, layout.RestoreDir)) // otherwise it goes with the execution
+	w.tend(w.life, e)
+}
+
+func (e *execution) awaitLaunch(ctx context.Context) error {
+	switch err := await(ctx, e.started); {
+	case err != nil:
+		return err
+	case e.launchErr != nil:
+		return connect.NewError(connect.CodeUnavailable, e.launchErr)
+	case !e.serving():
+		return errEnded
+	}
+	return nil
+}
 
 // launch boots a host and activates it. Until it is released the host dies with this worker, so a crash leaves nothing unrecorded.
 func (w *Worker) launch(ctx context.Context, e *execution, request *pb.StartRequest) error {
-	group := "writ-" + e.record.Route.Sandbox
+	// Two workers may share a machine, and one of them an execution that it has yet to stop.
+	group := fmt.Sprint("writ-", e.record.Route.Sandbox, "-", e.record.Route.Generation)
 	e.record.Cgroups, e.record.Asks = w.cgroups.Paths(group), request.GetAsks()
-	if err := errors.Join(os.MkdirAll(filepath.Join(e.dir, hostDir), 0o700), e.record.write(e.dir), e.journal.open(e.dir)); err != nil {
+	save := filepath.Join(e.dir, hostDir, layout.SaveDir)
+	if err := errors.Join(os.MkdirAll(save, 0o700), os.Chmod(save, 0o711), e.record.write(e.dir), e.journal.open(e.dir)); err != nil {
 		return err
 	}
+	verified, err := w.furnish(ctx, e, request)
+	if err == nil {
+		err = w.boot(ctx, e, group, request)
+	}
+	if err = cmp.Or(verified(), err); err != nil {
+		return err
+	}
+	e.record.Activated = true
+	if err := e.record.write(e.dir); err != nil {
+		e.record.Activated = false
+		return err
+	}
+	if err := e.activate(ctx, w.keys.Load().set, request.GetActivation()); err != nil || w.config.Tethered {
+		return err
+	}
+	return e.link.Release()
+}
+
+func (w *Worker) boot(ctx context.Context, e *execution, group string, request *pb.StartRequest) error {
 	executable, err := evidence.FileAt(w.config.HostBinary)
 	if err != nil {
 		return err
@@ -38,8 +111,9 @@ func (w *Worker) launch(ctx context.Context, e *execution, request *pb.StartRequ
 		return fmt.Errorf("set the limits: %w", err)
 	}
 	err = e.link.Send(&pb.Boot{
-		Substrate: Substrate, Directory: filepath.Join(e.dir, hostDir), GuestBinary: w.config.GuestBinary,
+		Substrate: Substrate, Directory: filepath.Join(e.dir, hostDir), GuestBinary: filepath.Join(e.dir, agentFile),
 		RootCertificate: request.GetRootCertificate(), Limits: request.GetLimits(), Mounts: w.config.Mounts, Hidden: w.config.Hidden,
+		Origin: request.GetOrigin(), KeptSteps: slices.Collect(maps.Keys(request.GetActivation().GetSteps())),
 	}, 0)
 	if err != nil {
 		return err
@@ -55,7 +129,7 @@ func (w *Worker) launch(ctx context.Context, e *execution, request *pb.StartRequ
 		return fmt.Errorf("verify the sandbox's processes: %w", err)
 	}
 	e.connect(evidence.Sandbox{Bridge: bridge, Kernel: kernel})
-	return w.activate(ctx, e, request.GetActivation())
+	return nil
 }
 
 func (w *Worker) spawn(e *execution) (int, error) {
@@ -74,7 +148,7 @@ func (w *Worker) spawn(e *execution) (int, error) {
 	env := []string{"GOMAXPROCS=" + fmt.Sprint(min(runtime.NumCPU(), 4)), "SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE")}
 	started, err := os.StartProcess(w.config.HostBinary, []string{"writ-host", e.record.Route.Sandbox}, &os.ProcAttr{
 		Dir: "/", Env: env, Sys: HostNamespaces(),
-		Files: []*os.File{log, log, log, bootlink.LinkFD: hostEnd, bootlink.JournalFD: e.journal.file},
+		Files: []*os.File{log, log, log, bootlink.LinkFD: hostEnd, bootlink.JournalFD: e.journal.file, bootlink.LeaseFD: w.hostsLease},
 	})
 	if err != nil {
 		return 0, err
@@ -90,20 +164,18 @@ func (w *Worker) spawn(e *execution) (int, error) {
 	return pid, started.Release()
 }
 
-func (w *Worker) activate(ctx context.Context, e *execution, activation *pb.Activation) error {
-	keys := w.keys.Load().set
+func (e *execution) activate(ctx context.Context, keys *pb.KeySet, activation *pb.Activation) error {
+	e.keysMu.Lock()
+	defer e.keysMu.Unlock()
 	activated, err := e.host.Activate(ctx, &pb.ActivateRequest{Keys: keys, Activation: activation})
 	if err != nil {
 		return fmt.Errorf("activate the host: %w", err)
 	}
-	if activated.GetGuestIdentity() != e.record.Route.String() {
+	e.keysVersion = keys.GetVersion()
+	if !isClosed(e.started) && activated.GetGuestIdentity() != e.route().String() {
 		return errors.New("the guest has another identity than the one granted")
 	}
-	e.keysVersion = keys.GetVersion()
-	if err := e.record.write(e.dir); err != nil || w.config.Tethered {
-		return err
-	}
-	return e.link.Release()
+	return nil
 }
 
 // lastWords returns the last lines of a host's log.

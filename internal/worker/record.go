@@ -31,7 +31,9 @@ type record struct {
 	Cgroups []string       `json:"cgroups"`
 	// Asks is set if the host has questions for the control plane.
 	Asks bool `json:"asks,omitempty"`
-	// Processes is nil until the execution is active.
+	// Activated is set from just before the host is given any authority.
+	Activated bool `json:"activated,omitempty"`
+	// Processes is nil until the guest has booted.
 	Processes *evidence.Sandbox `json:"processes,omitempty"`
 }
 

@@ -7,7 +7,7 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
+	"io/fs"
 	"log/slog"
 	"maps"
 	"os"
@@ -15,34 +15,49 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
-	"time"
 
-	"github.com/writ-sandbox/writ/internal/authority/grant"
-	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/authority/signing"
-	"github.com/writ-sandbox/writ/internal/wire/guard"
+	"github.com/writ-sandbox/writ/internal/wire/lease"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 	"github.com/writ-sandbox/writ/internal/worker/cgroup"
 	"github.com/writ-sandbox/writ/internal/worker/evidence"
+	"github.com/writ-sandbox/writ/internal/worker/shelf"
 )
 
 // Substrate is what this worker's hosts run guests under.
 const Substrate = "gvisor"
 
+// What a worker's directory holds.
+const (
+	executionsDir = "executions"
+	retiredDir    = "retired"
+	leaseFile     = "lease"
+)
+
+// Uplink is a worker's way to the control plane.
+type Uplink interface {
+	pb.ControlServiceClient
+	Reconnect()
+	Recertify(chain [][]byte) error
+}
+
 // Config describes a worker.
 type Config struct {
 	Name string
-	// Dir holds a directory for each execution. No other worker may use it at the same time.
+	// Dir is its state. No other worker may use it at the same time.
 	Dir                     string
 	HostBinary, GuestBinary string
 	// Mounts are shown to every sandbox. No caller can ask for one.
 	Mounts []*pb.Mount
 	// Hidden directories are left out of them.
 	Hidden []string
-	// Tethered hosts end with this process, instead of waiting for the next worker.
+	// Tethered hosts end with this process, instead of waiting for the next worker. They cannot be saved.
 	Tethered bool
-	Control  pb.ControlServiceClient
-	Log      *slog.Logger
+	// Slots is how many executions it takes. Zero means as many as its memory suggests.
+	Slots   int64
+	Control Uplink
+	Shelf   shelf.Shelf
+	Log     *slog.Logger
 }
 
 // Worker serves the control plane's calls.
@@ -51,6 +66,10 @@ type Worker struct {
 	cgroups cgroup.Parents
 	bootID  string
 	keys    atomic.Pointer[keys]
+	lease   lease.Lease
+	// hostsLease is the lease's file as hosts inherit it.
+	hostsLease *os.File
+	member     member
 
 	// life ends at Close, which waits for routines.
 	life     context.Context
@@ -59,8 +78,10 @@ type Worker struct {
 
 	mu         sync.Mutex
 	executions map[string]*execution
-	// retired are the executions that ended so lately that a grant for them could still arrive.
-	retired map[string]identity.Route
+	retired    tombstones
+	// session is zero while the worker is registering, and registered is closed once it has.
+	session    int64
+	registered chan struct{}
 }
 
 type keys struct {
@@ -71,22 +92,30 @@ type keys struct {
 // New finds the executions that an earlier worker left. It admits nothing before Join.
 func New(config Config) (*Worker, error) {
 	bootID, err := evidence.BootID()
-	if err = errors.Join(err, os.MkdirAll(config.Dir, 0o700)); err != nil {
+	executions := filepath.Join(config.Dir, executionsDir)
+	if err = errors.Join(err, os.MkdirAll(executions, 0o700)); err != nil {
 		return nil, err
 	}
-	w := &Worker{config: config, cgroups: cgroup.Discover(), bootID: bootID, executions: map[string]*execution{}, retired: map[string]identity.Route{}}
+	w := &Worker{config: config, cgroups: cgroup.Discover(), bootID: bootID, executions: map[string]*execution{}, registered: make(chan struct{})}
 	w.life, w.end = context.WithCancel(context.Background())
 	w.keys.Store(&keys{})
-	entries, err := os.ReadDir(config.Dir)
-	for _, entry := range entries {
-		err = errors.Join(err, w.recover(filepath.Join(config.Dir, entry.Name())))
+	if w.lease, w.hostsLease, err = lease.Create(filepath.Join(config.Dir, leaseFile)); err != nil {
+		return nil, err
 	}
-	return w, err
+	entries, err := os.ReadDir(executions)
+	for _, entry := range entries {
+		err = errors.Join(err, w.recover(filepath.Join(executions, entry.Name())))
+	}
+	// A deadline from before the machine started means nothing.
+	if !slices.ContainsFunc(w.all(), (*execution).running) {
+		w.lease.Set(0)
+	}
+	return w, errors.Join(err, w.retired.open(filepath.Join(config.Dir, retiredDir)), w.installAgent())
 }
 
 func (w *Worker) recover(dir string) error {
 	r, err := readRecord(dir)
-	if errors.Is(err, errNewerRecord) {
+	if _, unread := errors.AsType[*fs.PathError](err); errors.Is(err, errNewerRecord) || (unread && !errors.Is(err, fs.ErrNotExist)) {
 		return err
 	}
 	if err != nil {
@@ -105,6 +134,8 @@ func (w *Worker) recover(dir string) error {
 			e.connect(*r.Processes)
 		} else if err == nil {
 			watched.forget()
+		} else if r.Processes.Bridge.Exists() {
+			return err
 		}
 	}
 	close(e.started)
@@ -115,64 +146,14 @@ func (w *Worker) recover(dir string) error {
 // Unenforced names the limits that this machine does not let the worker enforce.
 func (w *Worker) Unenforced() []string { return w.cgroups.Unenforced() }
 
-// Join registers with the control plane. It returns once the executions that
-// have ended, or that nobody wants any more, are in the ledger and cleared away.
-func (w *Worker) Join(ctx context.Context, address string) error {
-	request := &pb.RegisterRequest{Address: address, Substrate: Substrate, Unenforced: w.Unenforced()}
-	found := w.all()
-	for _, e := range found {
-		request.Executions = append(request.Executions, e.journal.execution)
-	}
-	answer, err := w.config.Control.Register(ctx, request)
-	if err == nil {
-		err = w.setKeys(answer.GetKeys())
-	}
-	if err != nil {
-		return fmt.Errorf("register with the control plane: %w", err)
-	}
-	w.routines.Go(w.syncKeys)
-	for _, e := range found {
-		for _, unwanted := range answer.GetUnwanted() {
-			if unwanted.GetSandbox() == e.record.Route.Sandbox {
-				e.stop("it was no longer wanted")
-			}
-		}
-		w.routines.Go(func() { w.tend(w.life, e) })
-	}
-	for _, e := range found {
-		if !e.running() || e.stopReason.Load() != nil {
-			if err := await(ctx, e.finished); err != nil {
-				return fmt.Errorf("clear up after %s: %w", e.record.Route.Sandbox, err)
-			}
-		}
-	}
-	return nil
-}
-
-func (w *Worker) syncKeys() {
-	for w.life.Err() == nil {
-		answer, err := w.config.Control.Sync(w.life, &pb.SyncRequest{KeysVersion: w.keys.Load().set.GetVersion()})
-		if err == nil {
-			err = w.setKeys(answer.GetKeys())
-		}
-		if err != nil {
-			pause(w.life, retryPause)
-		}
-	}
-}
-
-func (w *Worker) setKeys(set *pb.KeySet) error {
-	public, err := guard.DecodeKeys(set)
-	if err == nil {
-		w.keys.Store(&keys{set, public})
-	}
-	return err
-}
-
 // Close leaves running sandboxes for the next worker, unless they are tethered. No call may be in progress.
 func (w *Worker) Close() {
 	w.end()
 	w.routines.Wait()
+	if !w.config.Tethered {
+		w.announceRestart()
+	}
+	w.hostsLease.Close()
 }
 
 func (w *Worker) all() []*execution {
@@ -184,20 +165,10 @@ func (w *Worker) all() []*execution {
 func (w *Worker) retire(e *execution) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	delete(w.executions, e.record.Route.Sandbox)
-	w.rememberLocked(e.record.Route)
+	route := e.route()
+	delete(w.executions, route.Sandbox)
+	w.retired.add(route)
 	close(e.finished)
-}
-
-func (w *Worker) rememberLocked(route identity.Route) {
-	w.retired[route.Sandbox] = route
-	time.AfterFunc(grant.Lifetime+2*grant.Skew, func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if w.retired[route.Sandbox] == route {
-			delete(w.retired, route.Sandbox)
-		}
-	})
 }
 
 func await(ctx context.Context, event chan struct{}) error {

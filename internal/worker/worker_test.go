@@ -3,6 +3,7 @@
 package worker_test
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,12 +12,13 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"time"
+
+	"google.golang.org/protobuf/proto"
 
 	"github.com/writ-sandbox/writ/internal/authority/grant"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
@@ -42,7 +44,7 @@ func ok(t *testing.T, err error) {
 
 // control keeps one execution's ledger, by the rules of Report.
 type control struct {
-	pb.ControlServiceClient
+	worker.Uplink
 
 	// fault says of the nth report whether it is lost, or only its answer.
 	fault func(n int) (reportLost, answerLost bool)
@@ -53,12 +55,17 @@ type control struct {
 	ending  *pb.Ending
 }
 
-func (*control) Register(context.Context, *pb.RegisterRequest) (*pb.RegisterResponse, error) {
+func (*control) Register(_ context.Context, request *pb.RegisterRequest) (*pb.RegisterResponse, error) {
+	request = &pb.RegisterRequest{Executions: append(request.GetExecutions(), &pb.Execution{})}
 	jwks, err := json.Marshal(signing.KeySet{key.ID: key.Public()})
-	return &pb.RegisterResponse{Keys: &pb.KeySet{Version: 1, Jwks: jwks}}, err
+	return &pb.RegisterResponse{Keys: &pb.KeySet{Version: 1, Jwks: jwks}, Session: 1, Wanted: []*pb.Wanted{{Execution: request.GetExecutions()[0]}}}, err
 }
 
-func (*control) Sync(ctx context.Context, _ *pb.SyncRequest) (*pb.SyncResponse, error) {
+func (*control) Renew(context.Context, *pb.RenewRequest) (*pb.RenewResponse, error) {
+	return &pb.RenewResponse{LeaseMs: 60_000}, nil
+}
+
+func (*control) Listen(ctx context.Context, _ *pb.ListenRequest) (*pb.ListenResponse, error) {
 	<-ctx.Done()
 	return nil, ctx.Err()
 }
@@ -94,30 +101,33 @@ type machine struct {
 	dir     string
 	control *control
 	handler http.Handler
+	// session is the one that executions are placed in.
+	session int64
 }
 
-func newMachine(t *testing.T) *machine { return &machine{T: t, dir: t.TempDir(), control: &control{}} }
+func newMachine(t *testing.T) *machine {
+	return &machine{T: t, dir: t.TempDir(), control: &control{}, session: 1}
+}
+
+func (m *machine) path(name string) string { return filepath.Join(m.dir, "executions", "box", name) }
 
 func (m *machine) write(name, content string) {
 	m.Helper()
-	ok(m.T, os.MkdirAll(filepath.Join(m.dir, "box"), 0o700))
-	ok(m.T, os.WriteFile(filepath.Join(m.dir, "box", name), []byte(content), 0o600))
+	ok(m.T, os.MkdirAll(m.path(""), 0o700))
+	ok(m.T, os.WriteFile(m.path(name), []byte(content), 0o600))
 }
 
-// leave writes the record of a running execution, as an earlier worker would. An idle child stands for its host.
+// leave writes the record of a running execution, as an earlier worker would.
 func (m *machine) leave(route identity.Route, edits ...func(*evidence.Process)) evidence.Process {
 	m.Helper()
-	child := exec.Command("sleep", "600")
-	ok(m.T, child.Start())
-	m.Cleanup(func() { _ = child.Process.Kill(); _ = child.Wait() })
-	host, _ := evidence.Observe(child.Process.Pid, evidence.File{}, 0) // only its start time is wanted
+	host := startHost(m.T, m.path("host"))
 	recorded := host
 	for _, edit := range edits {
 		edit(&recorded)
 	}
 	bootID, err := evidence.BootID()
 	ok(m.T, err)
-	record, err := json.Marshal(map[string]any{"version": 1, "route": route, "boot_id": bootID, "processes": evidence.Sandbox{Bridge: recorded}})
+	record, err := json.Marshal(map[string]any{"version": 1, "route": route, "boot_id": bootID, "activated": true, "processes": evidence.Sandbox{Bridge: recorded, Kernel: recorded}})
 	ok(m.T, err)
 	m.write("record.json", string(record))
 	return host
@@ -125,7 +135,7 @@ func (m *machine) leave(route identity.Route, edits ...func(*evidence.Process)) 
 
 // config names no host program, so a Start that is let through fails with 503.
 func (m *machine) config() worker.Config {
-	return worker.Config{Name: "one", Dir: m.dir, Control: m.control, Log: slog.New(slog.DiscardHandler)}
+	return worker.Config{Name: "one", Dir: m.dir, GuestBinary: "/proc/version", Control: m.control, Log: slog.New(slog.DiscardHandler)}
 }
 
 func (m *machine) join() {
@@ -148,6 +158,11 @@ func (m *machine) sign(key signing.Key, route identity.Route, purpose grant.Purp
 
 func (m *machine) send(procedure, token string) *httptest.ResponseRecorder {
 	request, answer := httptest.NewRequest(http.MethodPost, procedure, nil), httptest.NewRecorder()
+	if procedure == start {
+		body, err := proto.Marshal(&pb.StartRequest{Session: m.session})
+		ok(m.T, err)
+		request = httptest.NewRequest(http.MethodPost, procedure, bytes.NewReader(body))
+	}
 	request.Header.Set("Content-Type", "application/proto")
 	request.Header.Set(guard.GrantHeader, token)
 	m.handler.ServeHTTP(answer, request)
@@ -186,10 +201,9 @@ func TestW2TheRecordedRouteIsAdmitted(t *testing.T) {
 	host := m.leave(routeAt(7))
 	m.join()
 	m.expect(flush, routeAt(7), http.StatusOK)
-	m.expect(start, routeAt(7), http.StatusConflict)
-	// These get as far as the host's socket, which is missing.
+	m.expect(start, routeAt(7), http.StatusOK)
 	for _, procedure := range []string{pb.StepServiceOpenProcedure, pb.CommandServiceSignalProcedure, pb.FileServiceStatProcedure} {
-		m.expect(procedure, routeAt(7), http.StatusServiceUnavailable)
+		m.expect(procedure, routeAt(7), http.StatusTeapot)
 	}
 	m.expect(stop, routeAt(7), http.StatusOK)
 	if host.Exists() {
@@ -273,14 +287,37 @@ func TestW2AStartAfterStopIsRefused(t *testing.T) {
 			m.join()
 			m.expect(stop, routeAt(7), http.StatusOK)
 			m.expect(stop, routeAt(7), http.StatusOK)
-			m.expect(start, routeAt(7), http.StatusConflict)
+			m.refused("the same generation", m.call(start, routeAt(7)), identity.ErrRefreshRoute)
 			m.refused("an earlier generation", m.call(start, routeAt(6)), identity.ErrRefreshRoute)
-			if left, err := os.ReadDir(m.dir); err != nil || len(left) > 0 {
+			if left, err := os.ReadDir(m.path("..")); err != nil || len(left) > 0 {
 				t.Errorf("the directory holds %v, %v", left, err)
 			}
 			m.expect(start, routeAt(8), http.StatusServiceUnavailable)
 		})
 	}
+}
+
+func TestW10AStartFromAnEarlierSessionIsRefused(t *testing.T) {
+	m := newMachine(t)
+	m.join()
+	m.session--
+	m.expect(start, routeAt(7), http.StatusConflict)
+}
+
+func TestW5AnEndedExecutionIsToldToRefreshAfterARestart(t *testing.T) {
+	m := newMachine(t)
+	m.leave(routeAt(7))
+	m.join()
+	m.expect(stop, routeAt(7), http.StatusOK)
+	m.join()
+	m.refused("a stale route", m.call(pb.FileServiceStatProcedure, routeAt(7)), identity.ErrRefreshRoute)
+}
+
+func TestW4AHostThatRunsAnotherProgramGetsNoCall(t *testing.T) {
+	m := newMachine(t)
+	m.leave(routeAt(7), func(p *evidence.Process) { p.Executable.Inode++ })
+	m.join()
+	m.refused("a call", m.call(pb.FileServiceStatProcedure, routeAt(7)), identity.ErrRefreshRoute)
 }
 
 func TestW4AProcessThatReusedAHostsPIDIsLeftAlone(t *testing.T) {
@@ -300,7 +337,7 @@ func TestARecordOfANewerVersionIsRefusedAndKept(t *testing.T) {
 		if _, err := worker.New(m.config()); err == nil || !strings.Contains(err.Error(), "newer Writ") {
 			t.Errorf("%s: got %v", record, err)
 		}
-		if kept, err := os.ReadFile(filepath.Join(m.dir, "box", "record.json")); string(kept) != record {
+		if kept, err := os.ReadFile(m.path("record.json")); string(kept) != record {
 			t.Errorf("%s is now %q, %v", record, kept, err)
 		}
 	}

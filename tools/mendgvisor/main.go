@@ -75,7 +75,7 @@ func copyAndMend(original, mended string) error {
 	return nil // another build has just made the same
 }
 
-// mend adds code to a file below pkg/sentry: right after a text that stands there once, or else at its end.
+// mend adds code to a file, named from pkg/sentry: right after a text that stands there once, or else at its end.
 type mend struct{ file, after, add string }
 
 func (m mend) apply(root string) error {

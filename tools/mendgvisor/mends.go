@@ -63,6 +63,22 @@ func (d *Dentry) IsMountPoint() bool { return d.isMounted() }
 			continue
 		}`},
 
+	// A restore kills the PID namespaces of ended steps before anything runs. The host names their first processes.
+	{"../../runsc/boot/restore.go", "l.k.RestoreContainerMapping(l.containerIDs)", `
+	for _, tg := range l.k.RootPIDNamespace().ThreadGroups() {
+		for ns := tg.PIDNamespace(); ns != nil && ns != l.k.RootPIDNamespace(); ns = ns.Parent() {
+			if first := ns.ThreadGroupWithID(1); first != nil && l.root.spec.Annotations[fmt.Sprint("writ.kill.", l.k.RootPIDNamespace().IDOfThreadGroup(first))] != "" {
+				l.k.SendExternalSignalThreadGroup(tg, &linux.SignalInfo{Signo: int32(linux.SIGKILL)})
+			}
+		}
+	}`},
+	{"kernel/threads.go", "", `
+// Parent is nil for the root namespace.
+func (ns *PIDNamespace) Parent() *PIDNamespace { return ns.parent }
+`},
+	// Memory is not restored over programs of the machine that have changed since.
+	{"../../runsc/boot/restore.go", "&vfs.CompleteRestoreOptions{", "ValidateFileSizes: true, ValidateFileModificationTimestamps: true"},
+
 	// The poller that tunes system calls wakes every 400 µs, which costs an idle sandbox 3% of a core.
 	// Without it system calls are ten times slower, so it only waits while there are none.
 	{"platform/systrap/metrics.go", "", "\nvar latencyRecorded = make(chan struct{}, 1)\n"},

@@ -9,7 +9,6 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/document"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/control/access"
-	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
@@ -33,13 +32,7 @@ func (d door) adminRoutes() {
 			id, err := d.RotateGrantKey(x, x.caller)
 			return client.SigningKey{ID: id}, err
 		})
-	serve(d, operation{route: "GET /v1/workers", id: "list-workers", summary: "List workers"},
-		func(x exchange, _ *none) (client.List[client.Worker], error) {
-			workers, err := d.Workers(x.caller)
-			return list(workers, func(w fleet.Worker) client.Worker {
-				return client.Worker{Name: w.Name, State: "ready", Substrate: w.Substrate, Unenforced: w.Unenforced}
-			}), err
-		})
+
 }
 
 func (d door) policyRoutes() {

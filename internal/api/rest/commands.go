@@ -5,6 +5,7 @@ import (
 
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/control/commands"
+	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
@@ -34,7 +35,9 @@ func (d door) commandRoutes() {
 		})
 	type input struct {
 		OfCommand
-		Close bool `query:"close" doc:"End the input after these bytes"`
+		Close  bool   `query:"close" doc:"End the input after these bytes"`
+		Writer string `query:"writer" maxLength:"64" doc:"Any name. Bytes that the command has had from this writer are passed over"`
+		Offset int64  `query:"offset" minimum:"0" doc:"How much the writer has sent before these bytes"`
 	}
 	serveEmpty(d, operation{route: "POST " + command + "/input", id: "send-input", summary: "Write to a command's input", body: bytesBody{}},
 		func(x exchange, in *input) error {
@@ -42,7 +45,7 @@ func (d door) commandRoutes() {
 			if err != nil {
 				return err
 			}
-			return d.Commands.Input(x, x.caller, in.ID, in.Command, data, in.Close)
+			return d.Commands.Input(x, x.caller, in.ID, &pb.InputRequest{Command: in.Command, Data: data, Close: in.Close, Writer: router.Clip(in.Writer), Offset: in.Offset})
 		})
 	serveEmpty(d, operation{route: "POST " + command + "/signal", id: "signal", summary: "Signal a command", body: client.Signal{}},
 		func(x exchange, in *OfCommand) error {

@@ -16,16 +16,18 @@ import (
 	"github.com/writ-sandbox/writ/internal/control"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/ports"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
 type door struct {
 	*control.Plane
-	api huma.API
+	api      huma.API
+	portsURL ports.Template
 }
 
-// Handler serves the API and its OpenAPI document.
-func Handler(plane *control.Plane) http.Handler {
+// Handler serves the API and its OpenAPI document and, under host names of their own, service ports.
+func Handler(plane *control.Plane, portsURL ports.Template) http.Handler {
 	config := huma.DefaultConfig("Writ", "1")
 	// The documentation page would load scripts from elsewhere, and links to schemas would add fields to every body.
 	config.DocsPath, config.SchemasPath, config.CreateHooks = "", "", nil
@@ -37,18 +39,26 @@ func Handler(plane *control.Plane) http.Handler {
 	config.Components.Schemas.RegisterTypeAlias(reflect.TypeFor[json.Number](), reflect.TypeFor[float64]())
 
 	mux := http.NewServeMux()
-	d := door{plane, humago.New(mux, config)}
+	d := door{plane, humago.New(mux, config), portsURL}
 	d.api.UseMiddleware(d.authenticate)
 	d.publicRoutes()
 	d.adminRoutes()
 	d.runRoutes()
 	d.sandboxRoutes()
+	d.lifecycleRoutes()
+	d.snapshotRoutes()
+	d.portRoutes()
+	d.workerRoutes()
 	d.stepRoutes()
 	d.escalationRoutes()
 	d.revocationRoutes()
 	d.commandRoutes()
 	d.fileRoutes()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if ports.IsHost(r.Host) {
+			d.proxy(w, r)
+			return
+		}
 		// Nothing here, a guest's file least of all, is to be run or sniffed by a browser.
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"context"
 	"math"
 	"net/http"
 
@@ -10,6 +11,11 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
+type ofRun struct {
+	Paged
+	Run string `query:"run"`
+}
+
 func (d door) sandboxRoutes() {
 	serve(d, operation{route: "POST /v1/sandboxes", id: "create-sandbox", summary: "Start a sandbox", status: http.StatusCreated, body: client.SandboxRequest{}},
 		func(x exchange, _ *none) (client.Sandbox, error) {
@@ -18,33 +24,32 @@ func (d door) sandboxRoutes() {
 				return client.Sandbox{}, err
 			}
 			sandbox, err := d.Sandboxes.Create(x, x.caller, request)
-			return d.sandboxBody(sandbox), err
+			return d.sandboxBody(x, sandbox), err
 		})
-	type filter struct {
-		Paged
-		Run string `query:"run"`
-	}
 	serve(d, operation{route: "GET /v1/sandboxes", id: "list-sandboxes", summary: "List sandboxes"},
-		func(x exchange, in *filter) (client.List[client.Sandbox], error) {
+		func(x exchange, in *ofRun) (client.List[client.Sandbox], error) {
 			found, err := d.Sandboxes.List(x, x.caller, in.Run, in.page())
-			return page(in.Paged, found, d.sandboxBody, func(s client.Sandbox) string { return s.ID }), err
+			body := func(s store.Sandbox) client.Sandbox { return d.sandboxBody(x, s) }
+			return page(in.Paged, found, body, func(s client.Sandbox) string { return s.ID }), err
 		})
 	serve(d, operation{route: "GET /v1/sandboxes/{id}", id: "get-sandbox", summary: "Read a sandbox's state"},
 		func(x exchange, in *byID) (client.Sandbox, error) {
 			sandbox, err := d.Sandboxes.Find(x, x.caller, in.ID)
-			return d.sandboxBody(sandbox), err
+			return d.sandboxBody(x, sandbox), err
 		})
 	serveEmpty(d, operation{route: "DELETE /v1/sandboxes/{id}", id: "delete-sandbox", summary: "End a sandbox, and drop its files"},
 		func(x exchange, in *byID) error { return d.Sandboxes.Delete(x, x.caller, in.ID) })
 }
 
 func decodeSandboxRequest(n *document.Node) lifecycle.Request {
-	n.OnlyFields([]string{"run", "policy", "template", "worker", "limits", "lifetime_seconds"})
+	n.OnlyFields([]string{"run", "policy", "template", "worker", "limits", "lifetime_seconds", "snapshot", "from_files", "idle_seconds", "resume_on_demand"})
 	limits := n.Get("limits")
 	limits.OnlyFields([]string{"cpus", "memory_mb", "processes", "disk_mb"})
 	return lifecycle.Request{
 		Run: n.Get("run").Name(), Policy: n.Get("policy").Name(), Template: n.Get("template").Name(), Worker: n.Get("worker").Name(),
 		LifetimeSeconds: int64(n.Get("lifetime_seconds").Count()),
+		Snapshot:        n.Get("snapshot").Name(), FromFiles: n.Get("from_files").Bool(),
+		IdleSeconds: int64(n.Get("idle_seconds").Count()), ResumeOnDemand: n.Get("resume_on_demand").Bool(),
 		Limits: store.Limits{
 			CPUs: limits.Get("cpus").Number(math.MaxInt32), MemoryMB: int64(limits.Get("memory_mb").Count()),
 			Processes: int64(limits.Get("processes").Count()), DiskMB: int64(limits.Get("disk_mb").Count()),
@@ -52,11 +57,11 @@ func decodeSandboxRequest(n *document.Node) lifecycle.Request {
 	}
 }
 
-func (d door) sandboxBody(s store.Sandbox) client.Sandbox {
-	worker, _ := d.Fleet.Find(s.Route.Worker)
+func (d door) sandboxBody(ctx context.Context, s store.Sandbox) client.Sandbox {
 	return client.Sandbox{
 		ID: s.ID(), Run: s.Run, State: string(s.State), Reason: s.Reason, Template: s.Template, CreatedAt: s.CreatedAt, ExpiresAt: s.ExpiresAt,
 		Execution: client.Execution{Generation: s.Route.Generation, Worker: s.Route.Worker, Substrate: s.Route.Substrate, Attempt: s.Route.Attempt},
-		Limits:    client.Limits(s.Limits), Unenforced: worker.Unenforced,
+		Limits:    client.Limits(s.Limits), Unenforced: d.Unenforced(ctx, s.Route.Worker),
+		Snapshot: s.Snapshot, IdleSeconds: s.IdleSeconds, ResumeOnDemand: s.ResumeOnDemand, PublicPorts: s.PublicPorts,
 	}
 }

@@ -58,7 +58,9 @@ func (r *review) leaks() {
 		return
 	}
 	check := func(place Place, c capability.Capability, when string) {
-		if when == "" && strings.HasPrefix(c.Host, "*") && !r.forbidsAll(only(c)) {
+		// A server's answers leave the sandbox unread.
+		isServed := c.Type == capability.ServicePort && place != entries[source].place
+		if when == "" && (isServed || strings.HasPrefix(c.Host, "*")) && !r.forbidsAll(only(c)) {
 			label := entries[source].Labels[0]
 			r.warnf(place, "labelled_data_with_egress", `%s stays open after %s labels the run %s: add when: '!(%q in run.labels)'`, c, entries[source].place, label, label)
 		}

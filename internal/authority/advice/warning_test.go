@@ -29,7 +29,7 @@ func TestWarnings(t *testing.T) {
 	short := strings.NewReplacer(
 		"ALL", `type: http, host: a.test, methods: [GET], paths: ["/**"]`, "ONE", "type: http, host: a.test, methods: [GET], paths: [/x]",
 		"ANY", `type: http, host: "*", methods: [GET], paths: ["/**"]`, "SECRET", "upstreams: {a.test: {credential: {secret: s}}}",
-		"USR", "type: fs, mount: /usr/bin, mode: write", "ROOT", "within: [{type: root}]", "CLEAN", `when: '!("private" in run.labels)'`, "; ", "\n")
+		"PORT", "type: port, ports: [80]", "USR", "type: fs, mount: /usr/bin, mode: write", "ROOT", "within: [{type: root}]", "CLEAN", `when: '!("private" in run.labels)'`, "; ", "\n")
 	for text, want := range map[string]string{
 		"scope: [{ALL}]; SECRET": "",
 
@@ -65,6 +65,12 @@ func TestWarnings(t *testing.T) {
 		"scope: [{ALL}]; standing: [{USR}]":                                         "",
 		"standing: [{ALL}]; SECRET":                                                 "standing[0] standing_credential",
 		"scope: [{ALL}, {type: tcp, host: a.test, ports: [443]}]; SECRET":           "scope[1] tcp_with_credential",
+		"scope: [{ONE, labels: [private]}, {PORT}]":                                 "scope[1] labelled_data_with_egress",
+		"scope: [{ONE, labels: [private]}, {PORT, CLEAN}]":                          "",
+		"scope: [{PORT, labels: [untrusted]}]":                                      "",
+		"scope: [{PORT}]; forbid: [{type: port}]":                                   "scope[0] forbidden_entry",
+		"scope: [{PORT}, {type: port, ports: ['*']}]":                               "scope[0] covered_entry",
+		"scope: [{type: port, ports: []}]":                                          "scope[0] empty_entry",
 		"scope: [{ONE, labels: [private]}]; standing: [{ANY}]":                      "standing[0] labelled_data_with_egress",
 		"scope: [{ONE, labels: [private]}, {ANY, CLEAN}]":                           "",
 	} {

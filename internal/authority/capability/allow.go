@@ -26,6 +26,11 @@ func (c Capability) describe() string {
 		return joinOr(c.Methods, ",", AnyMethod) + " " + c.destination() + joinOr(c.Paths, " ", anyPath) + c.describeOptions()
 	case TCP:
 		return "tcp " + c.destination() + c.describeOptions()
+	case ServicePort:
+		if c.Ports == nil {
+			c.Ports = Ports{AnyPort}
+		}
+		return "port " + cmp.Or(c.Ports.String(), emptyList)
 	case FS:
 		return string(cmp.Or(c.Mode, Read)) + " " + cmp.Or(c.Mount, "/")
 	default:
@@ -81,6 +86,7 @@ func shellQuote(s string) string {
 //
 //	METHOD[,METHOD...] [https://]HOST[:PORT[,PORT...]][/PATH [/PATH...]] [OPTION...]
 //	tcp HOST:PORT[,PORT...] [OPTION...]
+//	port PORT[,PORT...]
 //	read DIR
 //	write DIR
 //	root
@@ -98,12 +104,12 @@ func ParseAllow(text string) (Capability, error) {
 	return c, nil
 }
 
-var errAllowSyntax = errors.New("write 'GET host/path', 'tcp host:port', 'read DIR', 'write DIR' or 'root'")
+var errAllowSyntax = errors.New("write 'GET host/path', 'tcp host:port', 'port 8080', 'read DIR', 'write DIR' or 'root'")
 
 // isKeyword reports whether a word starts a form of ParseAllow other than http.
 func isKeyword(word string) bool {
 	switch strings.ToLower(word) {
-	case string(TCP), string(Root), string(Read), string(Write):
+	case string(TCP), string(ServicePort), string(Root), string(Read), string(Write):
 		return true
 	}
 	return false
@@ -136,6 +142,9 @@ func parseTrafficAllow(words []string) (Capability, error) {
 	case len(words) == 2 && strings.EqualFold(words[0], string(TCP)):
 		host, ports, err := parseDestination(words[1])
 		return Capability{Type: TCP, Host: host, Ports: ports}, err
+	case len(words) == 2 && strings.EqualFold(words[0], string(ServicePort)):
+		ports, err := parsePorts(words[1])
+		return Capability{Type: ServicePort, Ports: ports}, err
 	case len(words) < 2 || isKeyword(words[0]):
 		return Capability{}, errAllowSyntax
 	}
@@ -170,13 +179,18 @@ func parseDestination(text string) (string, Ports, error) {
 	if strings.Contains(host, ":") && !strings.HasPrefix(host, "[") {
 		return "", nil, errors.New("write host:port, with an IPv6 address in brackets")
 	}
+	ports, err := parsePorts(text[colon+1:])
+	return host, ports, err
+}
+
+func parsePorts(text string) (Ports, error) {
 	var ports Ports
-	for item := range strings.SplitSeq(text[colon+1:], ",") {
+	for item := range strings.SplitSeq(text, ",") {
 		port, err := ParsePort(item)
 		if err != nil {
-			return "", nil, err
+			return nil, err
 		}
 		ports = append(ports, port)
 	}
-	return host, ports, nil
+	return ports, nil
 }

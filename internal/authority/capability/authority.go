@@ -58,6 +58,9 @@ func (a Authority) CheckTCP(host string, port int) *Denial {
 	return denial
 }
 
+// CheckPort returns nil if a caller may reach the guest's port from outside. To check many, use Prepare.
+func (a Authority) CheckPort(port int) *Denial { return a.Prepare().CheckPort(port) }
+
 // ReachesHTTP reports whether some request to the host may be allowed. It can
 // err towards true, so it selects credentials and never replaces CheckHTTP.
 func (a Authority) ReachesHTTP(host string) bool { return a.Prepare().ReachesHTTP(host, AnyPort) }
@@ -80,8 +83,12 @@ func checkDestination(host string, port int) (string, *Denial) {
 	if err != nil {
 		return "", &Denial{Code: CodeNotGranted, Reason: err.Error()}
 	}
+	return host, checkPortNumber(port)
+}
+
+func checkPortNumber(port int) *Denial {
 	if port < 1 || port > maxPort {
-		return "", &Denial{Code: CodeNotGranted, Reason: fmt.Sprintf("%d is not a port", port)}
+		return &Denial{Code: CodeNotGranted, Reason: fmt.Sprintf("%d is not a port", port)}
 	}
-	return host, nil
+	return nil
 }

@@ -21,6 +21,8 @@ const (
 	TCP  Type = "tcp"  // opaque connections
 	FS   Type = "fs"   // a file, or a directory and all below it
 	Root Type = "root" // uid 0 in the guest; it implies no file access
+
+	ServicePort Type = "port" // guest ports that callers may reach from outside
 )
 
 // Mode is the access that an fs capability is about.
@@ -87,6 +89,8 @@ func (t Type) Fields() ([]string, bool) {
 		return []string{"host", "methods", "paths", "ports", inQuery, inForm, inJSON, "max_requests", "max_bytes_out"}, true
 	case TCP:
 		return []string{"host", "ports", "max_requests", "max_bytes_out"}, true
+	case ServicePort:
+		return []string{"ports"}, true
 	case FS:
 		return []string{"mount", "mode"}, true
 	case Root:
@@ -95,7 +99,7 @@ func (t Type) Fields() ([]string, bool) {
 	return nil, false
 }
 
-var requiredFields = map[Type][]string{HTTP: {"host", "methods", "paths"}, TCP: {"host", "ports"}, FS: {"mount", "mode"}}
+var requiredFields = map[Type][]string{HTTP: {"host", "methods", "paths"}, TCP: {"host", "ports"}, ServicePort: {"ports"}, FS: {"mount", "mode"}}
 
 // Canonical validates a capability that grants, and returns its one spelling.
 // Errors are *FieldError.
@@ -147,7 +151,7 @@ func (c Capability) CanonicalForbid() (Capability, error) {
 func (c Capability) respelled() (Capability, error) {
 	fields, known := c.Type.Fields()
 	if !known {
-		return c, fieldErrorf("type", "%.40q is not one of http, tcp, fs, root", c.Type)
+		return c, fieldErrorf("type", "%.40q is not one of http, tcp, port, fs, root", c.Type)
 	}
 	for _, field := range c.givenFields() {
 		if !slices.Contains(fields, field) {
@@ -284,7 +288,7 @@ func (c Capability) grantsNothing() bool {
 	switch c.Type {
 	case HTTP:
 		return len(c.Methods) == 0 || len(c.Paths) == 0 || len(c.grantedPorts()) == 0
-	case TCP:
+	case TCP, ServicePort:
 		return len(c.Ports) == 0
 	default:
 		return false

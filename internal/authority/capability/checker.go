@@ -213,6 +213,22 @@ func (c *Checker) CheckTCP(host string, port int) (Permit, *Denial) {
 	return permit, nil
 }
 
+// CheckPort returns nil if a caller may reach the guest's port from outside, which costs nothing.
+func (c *Checker) CheckPort(port int) *Denial {
+	if denial := checkPortNumber(port); denial != nil {
+		return denial
+	}
+	if e := c.forbid.forbiddingService(port); e != nil {
+		return forbiddenBy(e)
+	}
+	for _, list := range c.grants {
+		if len(list.grantingService(port)) == 0 {
+			return list.deny(Capability{Type: ServicePort, Ports: Ports{port}})
+		}
+	}
+	return nil
+}
+
 // CheckOpaqueHTTP is a further check of an opaque connection that leads to the canonical host's
 // HTTP server. Entries of forbid and sums that name no port then refuse it on any.
 func (c *Checker) CheckOpaqueHTTP(host string) *Denial {

@@ -91,6 +91,9 @@ func (m *comparison) containing(c *entry, p part) [][]*entry {
 		return lists
 	case TCP:
 		found = m.index.grantingTCP(c.Host, p.port)
+	case ServicePort:
+		m.work.spend(len(m.index.services))
+		found = m.index.grantingService(p.port)
 	case FS:
 		found = slices.DeleteFunc(m.index.mounts.along(nil, mountSegments(c.Mount)), func(e *entry) bool {
 			return !isUnder(c.Mount, e.Mount) || e.Mode.access() < c.Mode.access()

@@ -69,6 +69,14 @@ func (x *Index) restrictingOpaque(host string, port int) *entry {
 	return x.firstAt(host, func(e *entry) bool { return e.forbidsOpaquePort(port) })
 }
 
+// forbiddingService takes a port, or AnyPort to ask about all of them. It returns an entry, or nil.
+func (x *Index) forbiddingService(port int) *entry {
+	if i := slices.IndexFunc(x.services, func(e *entry) bool { return e.forbidsPort(port) }); i >= 0 {
+		return x.services[i]
+	}
+	return nil
+}
+
 func (x *Index) firstAt(host string, chosen func(*entry) bool) *entry {
 	for _, h := range x.containing(host) {
 		if i := slices.IndexFunc(h.all, chosen); i >= 0 {
@@ -173,6 +181,8 @@ func (x *Index) forbidsAll(c Capability, work *meter) bool {
 		})
 	case TCP:
 		return all(c.Ports, func(port int) bool { return x.restrictingOpaque(c.Host, port) != nil })
+	case ServicePort:
+		return all(c.Ports, func(port int) bool { return x.forbiddingService(port) != nil })
 	case FS:
 		return slices.ContainsFunc(x.mounts.along(nil, mountSegments(c.Mount)), func(e *entry) bool { return e.accessLeft(c.Mount) < c.Mode.access() })
 	case Root:

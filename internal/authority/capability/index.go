@@ -9,10 +9,11 @@ import (
 // Index is a list of canonical capabilities, prepared so that a question costs
 // in proportion to the entries near it. It is safe for concurrent use.
 type Index struct {
-	hosts   map[string]*hostEntries // by host pattern
-	mounts  tree[*entry]
-	roots   []*entry
-	limited bool // whether any entry is
+	hosts    map[string]*hostEntries // by host pattern
+	mounts   tree[*entry]
+	services []*entry
+	roots    []*entry
+	limited  bool // whether any entry is
 }
 
 // An entry is a capability with its matchers parsed.
@@ -59,6 +60,8 @@ func NewIndex(entries []Capability) *Index {
 				x.hosts[host] = &hostEntries{}
 			}
 			x.hosts[host].add(e)
+		case ServicePort:
+			x.services = append(x.services, e)
 		case FS:
 			x.mounts.add(mountSegments(c.Mount), e)
 		case Root:
@@ -137,6 +140,11 @@ func (x *Index) grantingTCP(host string, port int) []*entry {
 		}
 	}
 	return found
+}
+
+// grantingService takes a port, or AnyPort to ask about all of them.
+func (x *Index) grantingService(port int) []*entry {
+	return slices.DeleteFunc(slices.Clone(x.services), func(e *entry) bool { return !e.Ports.include(port) })
 }
 
 // inOrder sorts entries as they were listed, and drops repeats.

@@ -32,6 +32,8 @@ func (x *Index) Overlapping(wanted []Capability) []int {
 		switch c.Type {
 		case HTTP, TCP:
 			x.markOverlappingTraffic(c, found)
+		case ServicePort:
+			entries = slices.DeleteFunc(slices.Clone(x.services), func(e *entry) bool { return e.grantsNothing() || !c.sharesPort(e.Capability) })
 		case FS:
 			entries = x.mounts.around(nil, append(mountSegments(c.Mount), anySegments))
 		case Root:

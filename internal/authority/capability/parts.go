@@ -13,7 +13,7 @@ func (c Capability) partsWhere(chosen func(part) bool) []Capability {
 	switch c.Type {
 	case HTTP:
 		return c.httpPartsWhere(chosen)
-	case TCP:
+	case TCP, ServicePort:
 		if c.Ports = slices.DeleteFunc(slices.Clone(c.Ports), func(port int) bool { return !chosen(part{port: port}) }); len(c.Ports) == 0 {
 			return nil
 		}

@@ -109,6 +109,23 @@ func (i Issuer) LeafFor(hosts []string, now time.Time, usages ...x509.ExtKeyUsag
 	return tls.Certificate{Certificate: [][]byte{der, i.CertificateDER}, PrivateKey: key, Leaf: leaf}, nil
 }
 
+// Certify returns a chain for someone else's key, which serves as a server's and as a client's until notAfter.
+func (i Issuer) Certify(name string, publicKeyDER []byte, now, notAfter time.Time) ([][]byte, error) {
+	parent, parentKey, err := i.parse(now)
+	if err != nil {
+		return nil, err
+	}
+	public, err := x509.ParsePKIXPublicKey(publicKeyDER)
+	if err != nil {
+		return nil, err
+	}
+	der, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+		Subject: pkix.Name{Organization: []string{"Writ"}}, DNSNames: []string{name}, NotBefore: now.Add(-backdating), NotAfter: notAfter,
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
+	}, parent, public, parentKey)
+	return [][]byte{der, i.CertificateDER}, err
+}
+
 // PEM returns the issuer's certificate, without its key, for a trust store.
 func (i Issuer) PEM() []byte {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: i.CertificateDER})

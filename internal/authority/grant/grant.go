@@ -32,6 +32,7 @@ const (
 	Steps     Purpose = "steps"     // open, renew and close the named step
 	Commands  Purpose = "commands"  // run and control commands
 	Files     Purpose = "files"     // the file API
+	Ports     Purpose = "ports"     // connect to the named service port
 	Holding   Purpose = "holding"   // carries Terms; admits no call by itself
 )
 
@@ -42,7 +43,21 @@ type Grant struct {
 	// Step is empty for standing.
 	Step  string `json:"step,omitempty"`
 	Terms *Terms `json:"terms,omitempty"`
+	Port  Port   `json:"port,omitzero"`
 }
+
+// Port is a guest's port, and what is spoken to it.
+type Port struct {
+	Number   int    `json:"number"`
+	Protocol string `json:"protocol"`
+}
+
+// The protocols of a Port.
+const (
+	HTTP      = "http"
+	WebSocket = "websocket"
+	TCP       = "tcp"
+)
 
 // Terms are what a step, or standing, holds at one execution. They contain no secret.
 type Terms struct {
@@ -96,15 +111,20 @@ func Sign(key signing.Key, g Grant, now time.Time) (string, error) {
 // Verify checks a token's signature, age and purpose. Every failure is
 // identity.ErrDeny. The receiver must still compare the route with its own.
 func Verify(keys signing.KeySet, token string, purpose Purpose, now time.Time) (Grant, error) {
-	var c claims
-	err := keys.Verify(tokenType, token, &c, jwt.WithTimeFunc(func() time.Time { return now }),
-		jwt.WithLeeway(Skew), jwt.WithExpirationRequired(), jwt.WithIssuedAt())
+	return new(Verifier).Verify(keys, token, purpose, now)
+}
+
+func validation(now time.Time) []jwt.ParserOption {
+	return []jwt.ParserOption{jwt.WithTimeFunc(func() time.Time { return now }), jwt.WithLeeway(Skew), jwt.WithExpirationRequired(), jwt.WithIssuedAt()}
+}
+
+func (c *claims) accept(invalid error, purpose Purpose) (Grant, error) {
 	switch {
-	case err != nil:
-		return Grant{}, fmt.Errorf("%w: %w", identity.ErrDeny, err)
+	case invalid != nil:
+		return Grant{}, fmt.Errorf("%w: %w", identity.ErrDeny, invalid)
 	case c.Purpose != purpose:
 		return Grant{}, fmt.Errorf("%w: it is for %q, not %q", identity.ErrDeny, c.Purpose, purpose)
-	case !c.Route.Complete() || (c.Terms != nil) != (purpose == Holding):
+	case !c.Route.Complete() || (c.Terms != nil) != (purpose == Holding) || (c.Port != Port{}) != (purpose == Ports):
 		return Grant{}, fmt.Errorf("%w: it is incomplete", identity.ErrDeny)
 	}
 	return c.Grant, nil

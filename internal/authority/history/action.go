@@ -9,6 +9,9 @@ import (
 
 // Check puts a recorded network action to a checker, with no arguments. It returns nil if that is allowed.
 func Check(checker *capability.Checker, a ledger.Action) *capability.Denial {
+	if a.IsInbound() {
+		return checker.CheckPort(a.Port)
+	}
 	if a.Protocol != string(capability.HTTP) {
 		_, denial := checker.CheckTCP(a.Host, a.Port)
 		return denial
@@ -45,6 +48,8 @@ func Reach(pattern capability.Capability) capability.Capability {
 		c.Mount, c.Mode = cmp.Or(c.Mount, "/"), cmp.Or(c.Mode, capability.Read)
 	case capability.HTTP, capability.TCP:
 		c.Host = cmp.Or(c.Host, "*")
+		fallthrough
+	case capability.ServicePort:
 		if c.Ports == nil {
 			c.Ports = capability.Ports{capability.AnyPort}
 		}
@@ -58,9 +63,14 @@ func Reach(pattern capability.Capability) capability.Capability {
 	return c
 }
 
-// IsNetwork reports whether a capability's uses are recorded.
+// IsNetwork reports whether a capability is for what goes out, which costs budget.
 func IsNetwork(c capability.Capability) bool {
 	return c.Type == capability.HTTP || c.Type == capability.TCP
+}
+
+// IsRecorded reports whether a capability's uses are in the ledger.
+func IsRecorded(c capability.Capability) bool {
+	return IsNetwork(c) || c.Type == capability.ServicePort
 }
 
 // Grants finds which of a list of capabilities can have allowed an action.
@@ -76,7 +86,11 @@ func (g *Grants) Allowing(a ledger.Action) []int {
 	}
 	var found []int
 	for i, c := range g.List {
-		if !IsNetwork(c) || !capability.MatchHost(c.Host, a.Host) || a.Query && c.Query == nil && HasMatchers(c) {
+		reaches := IsNetwork(c) && capability.MatchHost(c.Host, a.Host)
+		if a.IsInbound() {
+			reaches = c.Type == capability.ServicePort
+		}
+		if !reaches || a.Query && c.Query == nil && HasMatchers(c) {
 			continue
 		}
 		if g.checkers[i] == nil {

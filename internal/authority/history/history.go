@@ -105,7 +105,7 @@ func Request(e ledger.Entry) (request policy.Request, found bool, err error) {
 	return request, true, nil
 }
 
-// Cost returns what an entry shows to have been spent. The bytes of a stream are in no entry.
+// Cost returns what an entry shows to have been spent. The bytes of a stream are in no entry, and a service port costs nothing.
 func Cost(e ledger.Entry) budget.Amounts {
 	switch e.Kind {
 	case ledger.StepGranted, ledger.StepRenewed:
@@ -113,9 +113,16 @@ func Cost(e ledger.Entry) budget.Amounts {
 	case ledger.EscalationRequested:
 		return budget.Amounts{Escalations: 1}
 	case ledger.Use:
-		return budget.Amounts{Requests: 1, BytesOut: e.BytesOut, Sums: e.Sums}
+		if !e.IsInbound() {
+			return budget.Amounts{Requests: 1, BytesOut: e.BytesOut, Sums: e.Sums}
+		}
 	}
 	return budget.Amounts{}
+}
+
+// IsFirstExecution reports whether an entry starts a sandbox, and not a later execution of one.
+func IsFirstExecution(e ledger.Entry) bool {
+	return e.Kind == ledger.ExecutionStarted && (e.Execution == nil || e.Execution.Generation <= 1)
 }
 
 // IsIncomplete reports whether an entry says that uses or denials are missing.

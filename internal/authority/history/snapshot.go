@@ -34,6 +34,8 @@ type Sandbox struct {
 	ID        string                  `json:"id"`
 	Standing  []capability.Capability `json:"standing"`
 	ExpiresAt time.Time               `json:"expires_at,omitzero"`
+	// Paused is also set in the middle of a move. Its lifetime then waits, and its steps' deadlines do not.
+	Paused bool `json:"paused,omitempty"`
 }
 
 // Step is an open step.
@@ -114,7 +116,7 @@ func (t *tracker) apply(e ledger.Entry) {
 	switch e.Kind {
 	case ledger.ExecutionStarted:
 		t.Sandboxes = slices.DeleteFunc(t.Sandboxes, func(s Sandbox) bool { return s.ID == e.Sandbox })
-		t.Sandboxes = append(t.Sandboxes, Sandbox{e.Sandbox, orEmpty(e.Capabilities), e.ExpiresAt})
+		t.Sandboxes = append(t.Sandboxes, Sandbox{ID: e.Sandbox, Standing: orEmpty(e.Capabilities), ExpiresAt: e.ExpiresAt})
 	case ledger.StandingChanged:
 		for i := range t.Sandboxes {
 			if e.Sandbox == "" || e.Sandbox == t.Sandboxes[i].ID {
@@ -122,12 +124,16 @@ func (t *tracker) apply(e ledger.Entry) {
 			}
 		}
 	case ledger.ExecutionEnded:
-		t.endSandbox(e.Sandbox)
+		if i := slices.IndexFunc(t.Sandboxes, func(s Sandbox) bool { return s.ID == e.Sandbox }); i >= 0 && e.Code == ledger.CodePaused {
+			t.Sandboxes[i].Paused, t.Sandboxes[i].ExpiresAt = true, time.Time{}
+		} else {
+			t.endSandbox(e.Sandbox)
+		}
 	case ledger.StepGranted:
 		t.granted++
 		t.answer(e.Step)
 		t.Steps = append(t.Steps, Step{e.Step, t.granted, e.Name, e.Sandbox, e.Command, orEmpty(e.Capabilities), e.ExpiresAt})
-	case ledger.StepRenewed, ledger.StepNarrowed:
+	case ledger.StepRenewed, ledger.StepRegranted, ledger.StepNarrowed:
 		if step >= 0 {
 			t.Steps[step].Capabilities, t.Steps[step].ExpiresAt = orEmpty(e.Capabilities), cmp.Or(e.ExpiresAt, t.Steps[step].ExpiresAt)
 		}

@@ -40,6 +40,17 @@ func (r Route) Admit(granted Route) error {
 	return nil
 }
 
+// Epoch is the route without its attempt. Streams are bound to it.
+func (r Route) Epoch() Route {
+	r.Attempt = 0
+	return r
+}
+
+// Continues reports whether r is the same execution as earlier, at that attempt or a later one.
+func (r Route) Continues(earlier Route) bool {
+	return r.Epoch() == earlier.Epoch() && r.Attempt >= earlier.Attempt
+}
+
 func (r Route) String() string {
 	return fmt.Sprintf("%s/%d.%d@%s/%s", r.Sandbox, r.Generation, r.Attempt, r.Worker, r.Substrate)
 }

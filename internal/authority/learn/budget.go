@@ -44,7 +44,7 @@ func (s *spending) add(e ledger.Entry) {
 	case ledger.StepGranted, ledger.StepRenewed:
 		s.longest = max(s.longest, history.TTL(e))
 	case ledger.Use:
-		s.unmeasured = s.unmeasured || e.Protocol != string(capability.HTTP) || e.BytesOut == 0
+		s.unmeasured = s.unmeasured || !e.IsInbound() && (e.Protocol != string(capability.HTTP) || e.BytesOut == 0)
 	}
 }
 

@@ -77,9 +77,9 @@ func (l *Learner) lines(list *section) []line {
 		switch {
 		case u.refusal != "" && !u.isAsked && len(uses) == 0, u.keptFor != "":
 			lines = append(lines, line{u.entry, cmp.Or(u.keptFor, u.refusal)})
-		case !history.IsNetwork(u.entry.Capability) && u.isAsked:
+		case !history.IsRecorded(u.entry.Capability) && u.isAsked:
 			lines = append(lines, line{Entry: u.entry})
-		case !history.IsNetwork(u.entry.Capability):
+		case !history.IsRecorded(u.entry.Capability):
 			lines = append(lines, line{u.entry, "kept whole, since a ledger does not show the use of files or root"})
 		case u.isAsked && !l.options.Used:
 			lines = append(lines, line{u.entry, unused(u.entry.Capability, merge(uses))})

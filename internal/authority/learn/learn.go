@@ -250,7 +250,9 @@ func (s *lesson) denied(e ledger.Entry) {
 		needs = generalize(needs)
 	}
 	credential := s.upstreams[needs.Host].Credential
-	if e.Step == "" && (credential == nil || credential.Token == nil) {
+	if e.IsInbound() && e.Command == "" {
+		s.addRefused(&s.Learner.standing, needs, "DENIED to a caller from outside, who chose the port: if a step listens there, move it to scope")
+	} else if e.Step == "" && (credential == nil || credential.Token == nil) {
 		s.addRefused(&s.Learner.standing, needs, "DENIED outside any step")
 	} else {
 		s.addRefused(&s.scope, needs, "DENIED: a step must also ask for it")

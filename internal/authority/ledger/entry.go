@@ -21,10 +21,14 @@ type Kind string
 const (
 	RunStarted          Kind = "run.started"
 	ExecutionStarted    Kind = "execution.started"
+	ExecutionActivated  Kind = "execution.activated" // the same generation, with a higher attempt
 	ExecutionEnded      Kind = "execution.ended"
+	SnapshotTaken       Kind = "snapshot.taken"
+	PortShared          Kind = "port.shared" // Code says who may reach Port
 	StepGranted         Kind = "step.granted"
 	StepRefused         Kind = "step.refused"
 	StepRenewed         Kind = "step.renewed"
+	StepRegranted       Kind = "step.regranted" // to a new execution, with the same deadline and at no cost
 	StepClosed          Kind = "step.closed"
 	StepExpired         Kind = "step.expired"
 	StepRevoked         Kind = "step.revoked"
@@ -45,6 +49,24 @@ const (
 const (
 	Approved = "approved"
 	Denied   = "denied"
+)
+
+// The Reason of an ExecutionStarted that begins from a Snapshot.
+const (
+	Resumed  = "resumed"
+	Moved    = "moved"
+	Restored = "restored"
+	Forked   = "forked"
+)
+
+// CodePaused is the Code of an ExecutionEnded that leaves the sandbox, and its steps, for a later execution.
+const CodePaused = "paused"
+
+// The Code of a PortShared.
+const (
+	SharedPublic  = "public"
+	SharedPrivate = "private"
+	SharedToken   = "token"
 )
 
 // ByPolicy stands for a key's name where a rule has decided. No key can have this name.
@@ -71,6 +93,7 @@ type Entry struct {
 	By        string          `json:"by,omitempty"`
 	Sandbox   string          `json:"sandbox,omitempty"`
 	Execution *identity.Route `json:"execution,omitempty"`
+	Snapshot  string          `json:"snapshot,omitempty"`
 
 	Step         string                  `json:"step,omitempty"`
 	Name         string                  `json:"name,omitempty"`
@@ -108,6 +131,9 @@ type Action struct {
 	Reason     string                    `json:"reason,omitempty"`
 	Needs      *capability.Capability    `json:"needs,omitempty"`
 }
+
+// IsInbound reports whether the action is a caller's, on a service port. Its Method is then http, websocket or tcp.
+func (a Action) IsInbound() bool { return a.Protocol == string(capability.ServicePort) }
 
 // Observation is a line of a host's journal. Its few fields are all that a host can put in the ledger.
 type Observation struct {

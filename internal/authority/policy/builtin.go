@@ -6,17 +6,18 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 )
 
-// Builtin returns the policy "default" (all files and root, no egress) or
+// Builtin returns the policy "default" (all files, root and service ports; no egress) or
 // "open" (the same, and the public internet).
 func Builtin(name string) (Policy, bool) {
+	anyPort := capability.Ports{capability.AnyPort}
 	held := []Entry{
 		{Capability: capability.Capability{Type: capability.FS, Mount: "/", Mode: capability.Write}},
 		{Capability: capability.Capability{Type: capability.Root}},
+		{Capability: capability.Capability{Type: capability.ServicePort, Ports: anyPort}},
 	}
 	switch name {
 	case "default":
 	case "open":
-		anyPort := capability.Ports{capability.AnyPort}
 		held = append(held,
 			Entry{Capability: capability.Capability{
 				Type: capability.HTTP, Host: "*", Ports: anyPort,

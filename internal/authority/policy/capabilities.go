@@ -10,7 +10,7 @@ import (
 )
 
 // plannedTypes are what later versions will enforce, and this one must therefore refuse.
-var plannedTypes = []capability.Type{"port", "mcp", "browser", "desktop", "robot"}
+var plannedTypes = []capability.Type{"mcp", "browser", "desktop", "robot"}
 
 type canonicalizer func(capability.Capability) (capability.Capability, error)
 

@@ -56,9 +56,13 @@ func decodeEntries(n *document.Node, compiled conditions) []Entry {
 	})
 }
 
+func isIrrevocable(c capability.Capability) bool {
+	return c.Type == capability.FS || c.Type == capability.Root
+}
+
 func refuseIrrevocableConditions(standing *document.Node) {
 	for _, item := range standing.Items(MaxRules) {
-		if when := item.Get("when"); when.Given() && slices.ContainsFunc(decodeItem(item, capability.Capability.Canonical, "labels", "when"), isLocal) {
+		if when := item.Get("when"); when.Given() && slices.ContainsFunc(decodeItem(item, capability.Capability.Canonical, "labels", "when"), isIrrevocable) {
 			when.Failf("a running process cannot lose fs or root, so in standing they take no when")
 		}
 	}

@@ -32,7 +32,7 @@ type Escalate struct {
 	Budget budget.Amounts `json:"budget,omitzero"` // how much more
 }
 
-const adoptIsNetworkOnly = "an adopted process gets network capabilities only, so the request cannot have fs or root"
+const adoptIsNetworkOnly = "an adopted process gets network capabilities only, so the request cannot have fs, root or port"
 
 // ParseRequest reads a capability request in YAML or JSON, and returns it canonical.
 func ParseRequest(text []byte) (Request, error) {
@@ -75,6 +75,7 @@ func (r Request) adoptsBeyondNetwork() bool {
 	return r.Adopt != 0 && slices.ContainsFunc(r.Capabilities, isLocal)
 }
 
+// isNetwork reports whether a capability is for what a process sends out. A service port is not: callers come in by it.
 func isNetwork(c capability.Capability) bool {
 	return c.Type == capability.HTTP || c.Type == capability.TCP
 }

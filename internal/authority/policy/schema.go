@@ -44,6 +44,7 @@ func schemaDefinitions() schema {
 		"complete": schema{"allOf": []schema{
 			given("type", capability.HTTP, requiring("host", "methods", "paths")),
 			given("type", capability.TCP, requiring("host", "ports")),
+			given("type", capability.ServicePort, requiring("ports")),
 			given("type", capability.FS, requiring("mount", "mode")),
 		}},
 		"count":    count,
@@ -64,7 +65,7 @@ func schemaDefinitions() schema {
 }
 
 func capabilitySchema() schema {
-	types := []capability.Type{capability.HTTP, capability.TCP, capability.FS, capability.Root}
+	types := []capability.Type{capability.HTTP, capability.TCP, capability.ServicePort, capability.FS, capability.Root}
 	forms := []schema{anyOf(requiring("type"), requiring("preset"))}
 	allowing := func(fields ...string) schema {
 		return schema{"propertyNames": schema{"enum": append(fields, "labels", "when")}}

@@ -53,6 +53,7 @@ func TestSchemaAcceptsExamples(t *testing.T) {
 		t.Fatalf("no example: %v", err)
 	}
 	examples := []string{billingPolicy, everyField, string(mustMarshal(t, mustParse(t, everyField)))}
+	examples = append(examples, `{version: 1, scope: [{type: port, ports: ["*"]}], standing: [{type: port, ports: [80], when: "true"}], forbid: [{type: port}]}`)
 	for _, block := range blocks {
 		examples = append(examples, string(block[1]))
 	}
@@ -72,6 +73,8 @@ func TestSchemaRejectsMistakes(t *testing.T) {
 		"scope: [{type: http, host: a, methods: [GET], paths: [a]}]", "scope: [{type: fs, mount: /a, mode: rw}]",
 		"scope: [{type: root, host: a}]", "scope: [{preset: git-push}]", "scope: [{preset: pip, repo: a/b}]",
 		"forbid: [{type: root, labels: [a]}]", "forbid: [{type: http, json: {/a: 5}}]", "forbid: [{type: tcp, ports: [0]}]",
+		"scope: [{type: port}]", "scope: [{type: port, ports: [65536]}]", "scope: [{type: port, ports: 80}]",
+		"scope: [{type: port, ports: [80], host: a}]", "scope: [{type: port, ports: [80], max_requests: 1}]",
 		"budget: {step: 1}", "budget: {bytes_out: lots}", "budget: {max_ttl: 5 minutes}", "budget: {sums: [{name: a, max: 1}]}",
 		"escalation: [{name: a}]", "escalation: [{name: a, decision: approve}]",
 		"escalation: [{name: a, decision: ask, budget: {escalations: 1}}]",

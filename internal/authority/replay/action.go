@@ -91,7 +91,7 @@ func (w *world) rule(e ledger.Entry) ruling {
 			r.outcome = outcome{held.verdict, "it is held, and " + held.why}
 		}
 	}
-	if r.verdict == Allowed && e.Protocol != string(capability.FS) {
+	if r.verdict == Allowed && e.Protocol != string(capability.FS) && !e.IsInbound() {
 		e.Kind = ledger.Use
 		if _, err := w.engine.Limits(w.state.Raised).Spend(w.state.Spent, history.Cost(e)); err != nil {
 			return ruling{outcome: outcome{Denied, err.Error()}}
@@ -140,6 +140,8 @@ func describe(a ledger.Action) string {
 	switch {
 	case a.Protocol == string(capability.FS):
 		return a.Method + " " + a.Path
+	case a.IsInbound():
+		return fmt.Sprint("port ", a.Port)
 	case a.Protocol != string(capability.HTTP):
 		return "tcp " + place
 	case a.Port == 80 || a.Port == 443:

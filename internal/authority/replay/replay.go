@@ -55,7 +55,16 @@ func (r *replayer) begin(run history.Run, changed policy.Policy) (err error) {
 func (r *replayer) visit(e ledger.Entry) error {
 	switch e.Kind {
 	case ledger.ExecutionStarted:
-		r.compareLocal(e, "standing", r.own.standing.latest(), r.changed.standing.latest())
+		if history.IsFirstExecution(e) {
+			r.compareLocal(e, "standing", r.own.standing.latest(), r.changed.standing.latest())
+		}
+	case ledger.RunLabelled:
+		if e.Snapshot != "" {
+			// They are another run's, so no policy of this one's decides them. The entry lists its own too.
+			inherited := without(e.Labels, r.own.state.Labels)
+			r.own.inherit(inherited, e.Time)
+			r.changed.inherit(inherited, e.Time)
+		}
 	case ledger.StepGranted, ledger.StepRenewed, ledger.StepRefused, ledger.EscalationRequested:
 		return r.answer(e)
 	case ledger.StepClosed, ledger.StepExpired, ledger.StepRevoked:

@@ -172,6 +172,10 @@ func (w *world) relabel(labels []string, at time.Time) {
 	}
 }
 
+func (w *world) inherit(labels []string, at time.Time) {
+	w.relabel(slices.Compact(slices.Sorted(slices.Values(slices.Concat(w.state.Labels, labels)))), at)
+}
+
 func (w *world) end(id string) {
 	if s := w.open[id]; s != nil {
 		for _, h := range s.held {

@@ -99,3 +99,13 @@ func (s *KeySet) UnmarshalJSON(data []byte) error {
 }
 
 func encode(data []byte) string { return base64.RawURLEncoding.EncodeToString(data) }
+
+// KeyID returns the key that a token names, unverified, or "" if it is no token of the type.
+func KeyID(tokenType, token string) string {
+	parsed, _, err := jwt.NewParser().ParseUnverified(token, &jwt.RegisteredClaims{})
+	if err != nil || parsed.Header["typ"] != tokenType {
+		return ""
+	}
+	id, _ := parsed.Header["kid"].(string)
+	return id
+}

@@ -95,10 +95,5 @@ func KeyID(text string) string {
 	if len(text) > MaxBytes {
 		return ""
 	}
-	parsed, _, err := jwt.NewParser().ParseUnverified(text, &Claims{})
-	if err != nil || parsed.Header["typ"] != Type {
-		return ""
-	}
-	id, _ := parsed.Header["kid"].(string)
-	return id
+	return signing.KeyID(Type, text)
 }

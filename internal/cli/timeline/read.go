@@ -38,6 +38,9 @@ func Read(export io.Reader, visit func(entry ledger.Entry, line []byte) error) e
 
 // describe names an action as --allow would, such as "GET billing.internal/invoices/42".
 func describe(a ledger.Action) string {
+	if a.IsInbound() {
+		return fmt.Sprint("port ", a.Port)
+	}
 	place := a.Host
 	if isWebPort := a.Method != "" && (a.Port == 80 || a.Port == 443); a.Port != 0 && !isWebPort {
 		place = net.JoinHostPort(a.Host, strconv.Itoa(a.Port))

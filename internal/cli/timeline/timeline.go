@@ -78,9 +78,18 @@ func (t *timeline) event(e ledger.Entry) {
 	case ledger.RunStarted:
 		t.runStarted(e)
 	case ledger.ExecutionStarted:
-		t.line(e, "sandbox %s started", e.Sandbox)
+		t.executionStarted(e)
 	case ledger.ExecutionEnded:
-		t.line(e, "sandbox %s ended%s", e.Sandbox, explain(e.Action))
+		t.executionEnded(e)
+	case ledger.ExecutionActivated:
+		t.line(e, "sandbox %s reactivated%s, as attempt %d%s", e.Sandbox, labelled(" by ", e.By), routeOf(e).Attempt, explain(e.Action))
+	case ledger.SnapshotTaken:
+		t.line(e, "sandbox %s saved%s as snapshot %s", e.Sandbox, labelled(" by ", e.By), e.Snapshot)
+	case ledger.PortShared:
+		t.portShared(e)
+	case ledger.StepRegranted:
+		t.line(e, "step %q carries on until %s", t.name(e), t.deadline(e))
+		t.heading = t.owner(e)
 	case ledger.StepGranted:
 		t.names[e.Step] = e.Name
 		t.granted++
@@ -112,7 +121,7 @@ func (t *timeline) event(e ledger.Entry) {
 	case ledger.EscalationDecided:
 		t.escalationDecided(e)
 	case ledger.RunLabelled:
-		t.line(e, "the run is now labelled %s", strings.Join(e.Labels, ", "))
+		t.line(e, "the run is now labelled %s%s", strings.Join(e.Labels, ", "), labelled(", after snapshot ", e.Snapshot))
 	case ledger.StepNarrowed:
 		t.line(e, "step %q narrowed%s", t.name(e), explain(e.Action))
 		t.keeps(e.Capabilities)
@@ -157,6 +166,8 @@ func (t *timeline) action(e ledger.Entry) {
 		t.line(e, "  DENIED %d actions that came too fast to record", e.Count)
 	case e.Kind == ledger.Denial:
 		t.line(e, "  DENIED %s", refusal(e.Action))
+	case e.IsInbound():
+		t.line(e, "  served %s, over %s", describe(e.Action), e.Method)
 	case e.Credential:
 		t.line(e, "  used %s, with a credential", describe(e.Action))
 	default:

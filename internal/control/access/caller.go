@@ -108,4 +108,10 @@ func (c Caller) FindStep(ctx context.Context, db store.Reader, id string, intent
 	return step, sandbox, c.admit("step", err, c.sees(sandbox), intent)
 }
 
+// FindSnapshot returns a snapshot that has been kept, and that the caller may read or use.
+func (c Caller) FindSnapshot(ctx context.Context, db store.Reader, id string, intent Intent) (store.Snapshot, error) {
+	s, err := db.Snapshot(ctx, id)
+	return s, c.admit("snapshot", err, s.Kept && c.Visible().Includes(s.Tenant, s.StartedBy, s.Run), intent)
+}
+
 func (c Caller) sees(s store.Sandbox) bool { return c.Visible().Includes(s.Tenant, s.StartedBy, s.Run) }

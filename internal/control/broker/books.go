@@ -13,7 +13,9 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/ids"
+	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/control/terms"
 )
@@ -31,13 +33,11 @@ type books struct {
 	// held is set if the step has been granted, and refusal if a refusal has been recorded.
 	held    *holding
 	refusal error
-	// delivered must be called when the transaction and any delivery are over.
-	delivered func()
 }
 
 // open runs change on the books of a sandbox, and commits them unless it fails.
 func (b *Broker) open(ctx context.Context, sandbox store.Sandbox, change func(*books) error) (*books, error) {
-	k := &books{Broker: b, ctx: ctx, delivered: func() {}}
+	k := &books{Broker: b, ctx: ctx}
 	var err error
 	if k.terms, err = b.Terms.Of(ctx, sandbox.Run); err != nil {
 		return k, err
@@ -60,7 +60,7 @@ func (b *Broker) open(ctx context.Context, sandbox store.Sandbox, change func(*b
 // decide is open for a change that answers a step's request. It hands a grant to the host.
 func (b *Broker) decide(ctx context.Context, sandbox store.Sandbox, change func(*books) error) (store.Step, error) {
 	k, err := b.open(ctx, sandbox, change)
-	defer k.delivered()
+
 	if err = cmp.Or(err, k.refusal); err != nil || k.held == nil {
 		return k.step, err
 	}
@@ -90,8 +90,11 @@ func (k *books) begin(caller access.Caller, request policy.Request) {
 
 func (k *books) requireRoom(caller access.Caller) error {
 	live, err := k.tx.LiveSteps(k.ctx, k.run.ID, k.sandbox.ID())
-	if err = cmp.Or(err, requireRunning(k.sandbox)); err == nil && len(live) >= MaxLiveSteps {
+	if err = cmp.Or(err, router.RequireLive(k.sandbox)); err == nil && len(live) >= MaxLiveSteps {
 		return fault.New(fault.LimitExceeded, "the sandbox has %d steps open or pending, which is the limit", MaxLiveSteps)
+	}
+	if err == nil && k.sandbox.State.Resident() && fleet.IsFenced(k.ctx, k.tx.Reader, k.sandbox.Route.Worker) {
+		return fault.New(fault.Unavailable, "the sandbox's worker has gone silent")
 	}
 	if err == nil && caller.ID != k.sandbox.ID() {
 		// Revoking a key revokes its steps, so none may be added for one that has just gone.
@@ -157,7 +160,7 @@ func (k *books) answer(caller access.Caller, request policy.Request, obstacle er
 func (k *books) grant(by string, decision policy.Decision, asked json.RawMessage, approval *ledger.Entry) error {
 	entry := k.entry(ledger.StepGranted, by)
 	step, run := k.step, k.run
-	if step.State == store.StepOpen && !sameView(step.Granted, decision.Authority.Allow) {
+	if step.State == store.StepOpen && !SameView(step.Granted, decision.Authority.Allow) {
 		return fault.New(fault.Conflict, "a renewal would now give the step other files, or change its root, and a running step cannot; ask for a new step")
 	}
 	step.Granted, step.ExpiresAt, step.LabelsApplied = decision.Authority.Allow, entry.Time.Add(decision.TTL), len(decision.Labels)
@@ -187,12 +190,12 @@ func (k *books) grant(by string, decision policy.Decision, asked json.RawMessage
 	if step.State == store.StepOpen {
 		// What it held before is still with its host until this has arrived.
 		entry.Kind, step.LabelsApplied = ledger.StepRenewed, k.step.LabelsApplied
-	} else {
-		k.delivered = k.expectDelivery(step.ID)
 	}
 	step.State = store.StepOpen
 	k.step, k.held = step, &held
-	entry.Execution, entry.Capabilities, entry.Request = &k.sandbox.Route, step.Granted, asked
+	if entry.Capabilities, entry.Request = step.Granted, asked; k.sandbox.State.Resident() {
+		entry.Execution = &k.sandbox.Route
+	}
 	entry.TTLSeconds, entry.ExpiresAt = decision.TTL.Seconds(), step.ExpiresAt
 	return cmp.Or(k.tx.PutStep(k.ctx, step), k.record(append(entries, entry)...))
 }

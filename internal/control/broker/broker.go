@@ -5,7 +5,6 @@ package broker
 import (
 	"cmp"
 	"context"
-	"sync"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/policy"
@@ -20,18 +19,12 @@ import (
 // MaxLiveSteps is how many steps of one sandbox may be open or pending.
 const MaxLiveSteps = 64
 
-// ErrRunRevoked refuses whatever a revoked run asks for.
-var ErrRunRevoked = fault.New(fault.RunRevoked, "the run has been revoked")
-
 // Broker is the steps of every tenant.
 type Broker struct {
 	Store   *store.Store
 	Catalog catalog.Catalog
-	Router  router.Router
+	Router  *router.Router
 	Terms   *terms.Cache
-
-	// delivering has a channel for each new step that is open in the store but has yet to reach its host.
-	delivering sync.Map
 }
 
 // Open grants a request whole, refuses it, or leaves it pending.
@@ -40,9 +33,10 @@ func (b *Broker) Open(ctx context.Context, caller access.Caller, sandboxID strin
 	if err != nil {
 		return store.Step{}, err
 	}
+	asleep := b.Router.Wake(ctx, sandbox, caller.Name)
 	return b.decide(ctx, sandbox, func(k *books) error {
 		k.begin(caller, request)
-		return k.answer(caller, request, k.requireRoom(caller), k.terms.Decide)
+		return k.answer(caller, request, cmp.Or(asleep, k.requireRoom(caller)), k.terms.Decide)
 	})
 }
 
@@ -58,7 +52,7 @@ func (b *Broker) Renew(ctx context.Context, caller access.Caller, id string, ttl
 		}
 		request := k.step.Request
 		request.TTLSeconds = cmp.Or(ttlSeconds, request.TTLSeconds)
-		obstacle := cmp.Or(requireRunning(k.sandbox), requireHolding(k.step))
+		obstacle := cmp.Or(router.RequireLive(k.sandbox), requireHolding(k.step))
 		if obstacle == nil && k.step.Borrower != nil {
 			obstacle = fault.New(fault.Conflict, "a loan is not renewed; the next held request asks again")
 		}
@@ -85,9 +79,7 @@ func (b *Broker) awaitDecision(ctx context.Context, id string, wait time.Duratio
 		step, err = b.Store.Step(ctx, id)
 		return step.State != store.StepPending || wait == 0, err
 	})
-	if err == nil && b.awaitDelivery(ctx, id) {
-		return b.Store.Step(ctx, id)
-	}
+
 	return step, err
 }
 
@@ -99,44 +91,24 @@ func (b *Broker) List(ctx context.Context, caller access.Caller, sandbox string,
 	return b.Store.Steps(ctx, sandbox, page)
 }
 
-// Target is a running sandbox, and the way to it on behalf of a step or standing.
-type Target struct {
-	router.Link
-	Sandbox store.Sandbox
-	Step    string
-}
-
 // Enter authorises the use of a sandbox as one of its open steps, or as standing if stepID is empty.
-func (b *Broker) Enter(ctx context.Context, caller access.Caller, sandboxID, stepID string) (Target, error) {
-	sandbox, err := caller.FindSandbox(ctx, b.Store.Reader, sandboxID, access.ToUse)
-	if err = cmp.Or(err, requireRunning(sandbox)); err == nil && stepID != "" {
-		b.awaitDelivery(ctx, stepID)
-		var step store.Step
-		switch step, _, err = caller.FindStep(ctx, b.Store.Reader, stepID, access.ToUse); {
-		case err != nil:
-		case step.Sandbox != sandboxID:
-			err = fault.New(fault.NotFound, "the step was opened for another sandbox")
-		case step.Borrower != nil:
-			err = fault.New(fault.Conflict, "the step is a loan to one command")
-		default:
-			err = requireHolding(step)
-		}
+func (b *Broker) Enter(ctx context.Context, caller access.Caller, sandboxID, stepID string) (*router.Target, error) {
+	target, err := b.Router.Enter(ctx, caller, sandboxID)
+	if err != nil || stepID == "" {
+		return &target, err
 	}
-	return Target{b.Router.To(sandbox.Route, stepID), sandbox, stepID}, err
-}
-
-func requireRunning(sandbox store.Sandbox) error {
+	step, sandbox, err := caller.FindStep(ctx, b.Store.Reader, stepID, access.ToUse)
 	switch {
-	case sandbox.State == store.Running:
-		return nil
-	case sandbox.Reason == store.RunRevoked:
-		return ErrRunRevoked
-	case sandbox.State == store.Starting:
-		return fault.New(fault.Conflict, "the sandbox is still starting")
-	case sandbox.State == store.Lost:
-		return fault.New(fault.SandboxEnded, "the sandbox was lost: %s", sandbox.Reason)
+	case err != nil:
+	case step.Sandbox != sandboxID:
+		err = fault.New(fault.NotFound, "the step was opened for another sandbox")
+	case step.Borrower != nil:
+		err = fault.New(fault.Conflict, "the step is a loan to one command")
+	default:
+		target.Sandbox, target.Step = sandbox, stepID
+		err = cmp.Or(router.RequireLive(sandbox), requireHolding(step))
 	}
-	return fault.New(fault.SandboxEnded, "the sandbox is %s", sandbox.State)
+	return &target, err
 }
 
 func requireHolding(step store.Step) error {

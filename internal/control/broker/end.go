@@ -3,12 +3,11 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/writ-sandbox/writ/internal/control/access"
-	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -36,19 +35,19 @@ func (b *Broker) Revoke(ctx context.Context, caller access.Caller, id string) (s
 	}
 	ctx, at := context.WithoutCancel(ctx), time.Now()
 	// The cut does not wait for the disk, and happens even if the disk fails.
-	var cutting errgroup.Group
-	cutting.Go(func() error { return b.cut(ctx, sandbox, id) })
+	cutting := make(chan cut, 1)
+	go func() { cutting <- b.cut(ctx, sandbox, id) }()
 	markErr := b.Store.Write(ctx, func(tx store.Tx) error {
 		if step, err = tx.Step(ctx, id); err != nil {
 			return err
 		}
 		return MarkRevoked(ctx, tx, step, caller.Name)
 	})
-	cutErr := cutting.Wait()
+	done := <-cutting
 	if markErr != nil {
 		return store.Step{}, markErr
 	}
-	return b.recordEnd(ctx, step, cutErr, at, "", "")
+	return b.recordEnd(ctx, step, done, at, "", "")
 }
 
 // MarkRevoked begins the revocation of a step that was read in this transaction. One that is pending is denied.
@@ -78,73 +77,63 @@ func (b *Broker) end(ctx context.Context, sandbox store.Sandbox, step store.Step
 	return b.recordEnd(ctx, step, b.cut(ctx, sandbox, step.ID), at, by, reason)
 }
 
-func (b *Broker) cut(ctx context.Context, sandbox store.Sandbox, step string) error {
-	link := b.Router.To(sandbox.Route, step)
-	if _, err := router.Call(ctx, link.Steps().Close, &pb.CloseRequest{}); err != nil {
-		return err
-	}
-	return link.Flush(ctx)
+// cut is the outcome of taking a step from one execution of its sandbox.
+type cut struct {
+	// sandbox is as it was known then.
+	sandbox store.Sandbox
+	// fenced is set if the worker's lease has run out instead.
+	fenced bool
+	err    error
 }
 
-// recordEnd also ends the loans to the step's commands, which its host has cut with it.
-func (b *Broker) recordEnd(ctx context.Context, step store.Step, cutErr error, at time.Time, by, reason string) (store.Step, error) {
-	if cutErr != nil {
-		return b.awaitEndOfSandbox(ctx, step.ID, cutErr)
-	}
-	err := b.Store.Write(ctx, func(tx store.Tx) (err error) {
-		if step, err = tx.Step(ctx, step.ID); err != nil || !step.State.Live() {
-			return err
-		}
-		live, err := tx.LiveSteps(ctx, step.Run, step.Sandbox)
-		for _, loan := range live {
-			if err == nil && loan.Borrower != nil && loan.Borrower.Step == step.ID {
-				err = tx.EndStep(ctx, &loan, at, "", "the step that it was for has ended")
+func (b *Broker) cut(ctx context.Context, sandbox store.Sandbox, step string) cut {
+	fenced, err := b.Router.Fleet.Confirm(ctx, sandbox.Route.Worker, func(ctx context.Context) error {
+		return b.Router.At(ctx, sandbox, step, func(ctx context.Context, link router.Link) error {
+			if _, err := router.Call(ctx, link.Steps().Close, &pb.CloseRequest{}); err != nil {
+				return err
 			}
-		}
-		return cmp.Or(err, tx.EndStep(ctx, &step, at, by, reason))
+			return link.Flush(ctx)
+		})
 	})
-	return step, err
+	if errors.Is(err, router.ErrGone) {
+		err = nil
+	}
+	return cut{sandbox, fenced, err}
 }
 
-// awaitEndOfSandbox covers a close that failed because the sandbox is dying, which ends its steps as surely.
-func (b *Broker) awaitEndOfSandbox(ctx context.Context, id string, cause error) (store.Step, error) {
-	var (
-		step store.Step
-		err  error
-	)
-	ended := shortly(ctx, func() bool {
-		step, err = b.Store.Step(ctx, id)
-		return err != nil || !step.State.Live()
-	})
-	if !ended {
-		err = cause
-	}
-	return step, err
+// holds reports whether no execution can have the step, as of this transaction.
+func (c cut) holds(ctx context.Context, tx store.Tx, now store.Sandbox) bool {
+	return !now.State.Resident() || (now.Has(c.sandbox.Route) && (!c.fenced || fleet.IsFenced(ctx, tx.Reader, now.Route.Worker)))
 }
 
-// Diagnose replaces the error of a call that a sandbox did not answer with the reason that it has ended, if it has.
-func (b *Broker) Diagnose(ctx context.Context, target Target, err error) error {
-	if !fault.Is(err, fault.Unavailable) {
-		return err
-	}
-	var ended error
-	shortly(ctx, func() bool {
-		if sandbox, err := b.Store.Sandbox(ctx, target.Sandbox.ID()); err == nil {
-			ended = requireRunning(sandbox)
+// recordEnd cuts again if the step has been granted to a new execution meanwhile.
+func (b *Broker) recordEnd(ctx context.Context, step store.Step, done cut, at time.Time, by, reason string) (store.Step, error) {
+	for done.err == nil {
+		var sandbox store.Sandbox
+		err := b.Store.Write(ctx, func(tx store.Tx) error {
+			var stepErr, sandboxErr error
+			step, stepErr = tx.Step(ctx, step.ID)
+			sandbox, sandboxErr = tx.Sandbox(ctx, step.Sandbox)
+			if err := cmp.Or(stepErr, sandboxErr); err != nil || !step.State.Live() || !done.holds(ctx, tx, sandbox) {
+				return err
+			}
+			return endWithLoans(ctx, tx, &step, at, by, reason)
+		})
+		if err != nil || !step.State.Live() {
+			return step, err
 		}
-		return ended != nil
-	})
-	return cmp.Or(ended, err)
+		done = b.cut(ctx, sandbox, step.ID)
+	}
+	return step, done.err
 }
 
-// shortly waits about as long as a worker takes to report a host's death.
-func shortly(ctx context.Context, happened func() bool) bool {
-	const tries, pause = 40, 25 * time.Millisecond
-	for try := 0; try < tries && ctx.Err() == nil; try++ {
-		if happened() {
-			return true
+// endWithLoans also ends the loans to the step's commands, which its host has cut with it.
+func endWithLoans(ctx context.Context, tx store.Tx, step *store.Step, at time.Time, by, reason string) error {
+	live, err := tx.LiveSteps(ctx, step.Run, step.Sandbox)
+	for _, loan := range live {
+		if err == nil && loan.Borrower != nil && loan.Borrower.Step == step.ID {
+			err = tx.EndStep(ctx, &loan, at, "", "the step that it was for has ended")
 		}
-		time.Sleep(pause)
 	}
-	return false
+	return cmp.Or(err, tx.EndStep(ctx, step, at, by, reason))
 }

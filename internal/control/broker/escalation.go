@@ -12,6 +12,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
@@ -76,7 +77,7 @@ func (b *Broker) Approve(ctx context.Context, caller access.Caller, id string, t
 		if ttlSeconds > 0 {
 			decision.TTL = min(decision.TTL, time.Duration(ttlSeconds)*time.Second)
 		}
-		return k.approve(caller.Name, decision, cmp.Or(requireRunning(k.sandbox), k.requireBorrower(), err))
+		return k.approve(caller.Name, decision, cmp.Or(router.RequireLive(k.sandbox), k.requireBorrower(), err))
 	})
 }
 

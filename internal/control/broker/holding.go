@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -74,36 +75,21 @@ func (h holding) sign(link router.Link) (*pb.Holding, error) {
 	return &pb.Holding{Grant: signed, Credentials: h.credentials}, err
 }
 
+// deliver reaches only the execution that the deciding transaction saw. A later one is granted the step as it starts.
 func (b *Broker) deliver(ctx context.Context, sandbox store.Sandbox, step string, held holding) error {
-	link := b.Router.To(sandbox.Route, step)
-	signed, err := held.sign(link)
-	if err == nil {
-		_, err = router.Call(ctx, link.Steps().Open, signed)
+	err := b.Router.Fleet.WhileHeard(ctx, sandbox.Route.Worker, func(ctx context.Context) error {
+		return b.Router.At(ctx, sandbox, step, func(ctx context.Context, link router.Link) error {
+			signed, err := held.sign(link)
+			if err == nil {
+				_, err = router.Call(ctx, link.Steps().Open, signed)
+			}
+			return err
+		})
+	})
+	if errors.Is(err, router.ErrGone) {
+		return nil
 	}
 	return err
-}
-
-// expectDelivery keeps those who see a step open from using it before its host has it.
-func (b *Broker) expectDelivery(step string) (delivered func()) {
-	done := make(chan struct{})
-	b.delivering.Store(step, done)
-	return func() {
-		b.delivering.Delete(step)
-		close(done)
-	}
-}
-
-// awaitDelivery reports whether it had to wait.
-func (b *Broker) awaitDelivery(ctx context.Context, step string) bool {
-	entry, _ := b.delivering.Load(step)
-	done, waits := entry.(chan struct{})
-	if waits {
-		select {
-		case <-done:
-		case <-ctx.Done():
-		}
-	}
-	return waits
 }
 
 // standing is what a sandbox holds outside any step under its run's present labels, until the end of its lifetime.
@@ -112,14 +98,4 @@ func (b *Broker) standing(ctx context.Context, sandbox store.Sandbox, run store.
 	h, err := b.hold(ctx, sandbox, compiled, asStep, compiled.Standing(run.State()).Authority)
 	h.terms.StepsFromInside = compiled.Terms.Policy.StepsFromInside
 	return h, err
-}
-
-// FirstStanding signs a new sandbox's standing, and notes it there.
-func (b *Broker) FirstStanding(ctx context.Context, sandbox *store.Sandbox, run store.Run, compiled *terms.Compiled) (*pb.Holding, error) {
-	h, err := b.standing(ctx, *sandbox, run, compiled)
-	if err != nil {
-		return nil, err
-	}
-	sandbox.Standing, sandbox.LabelsApplied = h.terms.Authority.Allow, len(run.Labels)
-	return h.sign(b.Router.To(sandbox.Route, ""))
 }

@@ -18,6 +18,11 @@ import (
 // Requalify returns when every step and every sandbox's standing in a run has
 // lost what the run's labels cost it, connections included. It may be repeated.
 func (b *Broker) Requalify(ctx context.Context, id string) error {
+	return b.RequalifyBut(ctx, id, func(store.Sandbox) bool { return false })
+}
+
+// RequalifyBut is Requalify without some sandboxes.
+func (b *Broker) RequalifyBut(ctx context.Context, id string, skip func(store.Sandbox) bool) error {
 	run, runErr := b.Store.Run(ctx, id)
 	sandboxes, sandboxesErr := b.Store.LiveSandboxesOf(ctx, id)
 	steps, stepsErr := b.Store.LiveSteps(ctx, id, "")
@@ -26,6 +31,10 @@ func (b *Broker) Requalify(ctx context.Context, id string) error {
 	}
 	var all errgroup.Group
 	for _, sandbox := range sandboxes {
+		// Its next execution is granted only what the labels allow.
+		if !sandbox.State.Resident() || skip(sandbox) {
+			continue
+		}
 		all.Go(func() error {
 			var err error
 			for _, step := range steps {
@@ -33,12 +42,9 @@ func (b *Broker) Requalify(ctx context.Context, id string) error {
 					err = cmp.Or(err, b.requalifyStep(ctx, sandbox, step.ID))
 				}
 			}
-			// Standing comes last, so a sandbox that is up to date has no step that is not. One that is starting catches up by itself.
-			if err == nil && sandbox.State != store.Starting && sandbox.LabelsApplied < len(run.Labels) {
-				err = b.RequalifyStanding(ctx, sandbox.ID())
-			}
-			if fault.Is(b.Diagnose(ctx, Target{Sandbox: sandbox}, err), fault.SandboxEnded) && !b.isLive(ctx, sandbox.ID()) {
-				return nil
+			// Standing comes last, so a sandbox that is up to date has no step that is not.
+			if err == nil && sandbox.LabelsApplied < len(run.Labels) {
+				err = b.requalifyStanding(ctx, sandbox)
 			}
 			return err
 		})
@@ -46,17 +52,7 @@ func (b *Broker) Requalify(ctx context.Context, id string) error {
 	return all.Wait()
 }
 
-func (b *Broker) isLive(ctx context.Context, id string) bool {
-	sandbox, err := b.Store.Sandbox(ctx, id)
-	return err != nil || sandbox.State.Live()
-}
-
-// RequalifyStanding is Requalify for one sandbox's standing.
-func (b *Broker) RequalifyStanding(ctx context.Context, id string) error {
-	sandbox, err := b.Store.Sandbox(ctx, id)
-	if err != nil {
-		return err
-	}
+func (b *Broker) requalifyStanding(ctx context.Context, sandbox store.Sandbox) error {
 	var held holding
 	k, err := b.open(ctx, sandbox, func(k *books) (err error) {
 		// A credential that has gone must not keep standing from losing anything.
@@ -71,7 +67,7 @@ func (b *Broker) RequalifyStanding(ctx context.Context, id string) error {
 		return cmp.Or(k.tx.UpdateSandbox(ctx, k.sandbox), k.record(entry))
 	})
 	if err == nil {
-		err = b.deliver(ctx, sandbox, "", held)
+		err = b.deliver(ctx, k.sandbox, "", held)
 	}
 	if err != nil {
 		return err
@@ -91,7 +87,7 @@ func (b *Broker) requalifyStep(ctx context.Context, sandbox store.Sandbox, id st
 		return k.narrow()
 	})
 	if err == nil && k.held != nil {
-		err = b.deliver(ctx, sandbox, id, *k.held)
+		err = b.deliver(ctx, k.sandbox, id, *k.held)
 	}
 	if (err == nil && k.held == nil) || fault.Is(err, fault.StepEnded) {
 		_, err = b.end(ctx, sandbox, k.step, "", "the run's labels no longer allow it")
@@ -117,7 +113,7 @@ func (k *books) narrow() error {
 		approved = &k.step.Escalation.Asked
 	}
 	kept, err := k.terms.Requalify(k.step.Granted, approved, k.run.State())
-	if err != nil || !sameView(k.step.Granted, kept.Allow) {
+	if err != nil || !SameView(k.step.Granted, kept.Allow) {
 		k.step.RevokedBy = ledger.ByPolicy
 		return k.tx.PutStep(k.ctx, k.step)
 	}
@@ -140,8 +136,8 @@ func sameCapabilities(a, b []capability.Capability) bool {
 	return slices.EqualFunc(a, b, func(a, b capability.Capability) bool { return a.String() == b.String() })
 }
 
-// sameView reports whether two grants agree on files and root, which are fixed when a step's first process starts.
-func sameView(a, b []capability.Capability) bool {
+// SameView reports whether two grants agree on files and root, which are fixed when a step's first process starts.
+func SameView(a, b []capability.Capability) bool {
 	before, after := capability.Authority{Allow: a}, capability.Authority{Allow: b}
 	return before.HasRoot() == after.HasRoot() && slices.Equal(before.Files(), after.Files())
 }

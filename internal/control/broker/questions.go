@@ -14,13 +14,17 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
 // Spend takes what a host is about to send from its run's budget, for a step or for standing.
 func (b *Broker) Spend(ctx context.Context, sandbox store.Sandbox, step string, cost budget.Amounts) error {
 	_, err := b.open(ctx, sandbox, func(k *books) error {
-		if err := cmp.Or(requireRunning(k.sandbox), k.requireOwnStep(step)); err != nil {
+		if !k.sandbox.Has(sandbox.Route) || k.sandbox.State == store.Retiring {
+			return fault.New(fault.RouteStale, "the execution has been retired")
+		}
+		if err := cmp.Or(router.RequireLive(k.sandbox), k.requireOwnStep(step)); err != nil {
 			return err
 		}
 		return k.spend(budget.Amounts{Requests: cost.Requests, BytesOut: cost.BytesOut, Sums: cost.Sums})
@@ -37,10 +41,13 @@ func (b *Broker) CountUnlimited(ctx context.Context, tx store.Tx, id string, ent
 	}
 	limits := compiled.Limits(run.Raised)
 	for _, entry := range entries {
-		if entry.Kind == ledger.Use && limits.Requests == nil {
+		if entry.Kind != ledger.Use || entry.IsInbound() {
+			continue
+		}
+		if limits.Requests == nil {
 			run.Spent = run.Spent.Plus(budget.Amounts{Requests: 1})
 		}
-		if entry.Kind == ledger.Use && limits.BytesOut == nil {
+		if limits.BytesOut == nil {
 			run.Spent = run.Spent.Plus(budget.Amounts{BytesOut: entry.BytesOut})
 		}
 	}
@@ -66,7 +73,7 @@ func (k *books) requireBorrower() error {
 	return k.requireOwnStep(k.step.Borrower.Step)
 }
 
-// Hold files an escalation for a request that a gateway keeps waiting, and returns the loan once its host has it.
+// Hold files an escalation for a request that a gateway keeps waiting, and returns the loan once it is open.
 // A command's requests under one rule share one escalation.
 func (b *Broker) Hold(ctx context.Context, sandbox store.Sandbox, borrower grant.Borrower, needs capability.Capability) (store.Step, error) {
 	caller := access.Inside(sandbox)

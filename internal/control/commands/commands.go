@@ -2,17 +2,13 @@
 package commands
 
 import (
-	"cmp"
 	"context"
 	"math"
 	"time"
 
-	"connectrpc.com/connect"
-
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/broker"
-	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/ids"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/store"
@@ -26,6 +22,8 @@ const MaxDenials = 100
 type Commands struct {
 	Store  *store.Store
 	Broker *broker.Broker
+	// Life ends when this replica stops.
+	Life context.Context
 }
 
 // Watcher is told of a command's start, and then of its output. An error from it abandons the command.
@@ -66,81 +64,42 @@ func (c Commands) Run(ctx context.Context, caller access.Caller, sandbox string,
 	var exit *pb.Exit
 	target, err := c.Broker.Enter(ctx, caller, sandbox, request.StepID)
 	if err == nil {
-		exit, err = run(ctx, target, id, request, watcher)
+		exit, err = c.follow(ctx, follower{target: target, command: id, run: request.wire(id), watcher: watcher})
 	}
 	switch {
 	case err != nil:
 		_ = closeStep() // otherwise it ends at its deadline
-		return Result{}, c.Broker.Diagnose(ctx, target, err)
+		return Result{}, err
 	case request.Background && request.StepRequest != nil:
-		go closeAfter(target, id, closeStep) //nolint:contextcheck // it outlives the call
+		go c.closeAfter(target, request.StepID, id, closeStep)
 		fallthrough
 	case request.Background:
 		return Result{}, nil
 	case request.StepRequest != nil:
 		err = closeStep()
 	default:
-		err = target.Flush(ctx)
+		err = c.Broker.Router.Flush(ctx, target.Sandbox)
 	}
 	return c.result(ctx, target, id, exit, err)
 }
 
-func run(ctx context.Context, target broker.Target, id string, request Request, watcher Watcher) (*pb.Exit, error) {
-	// The guest keeps the timeout. This is for a guest that does not.
-	patience := time.Until(target.Sandbox.ExpiresAt)
-	if request.Background {
-		patience = 0
-	} else if request.Timeout > 0 {
-		patience = request.Timeout
-	}
-	ctx, cancel := context.WithTimeout(ctx, patience+router.CallTimeout)
+// closeAfter closes the step around a background command. It lasts no longer than the step, whose end kills the command.
+func (c Commands) closeAfter(target *router.Target, step, id string, closeStep func() error) {
+	ctx, cancel := context.WithCancel(c.Life)
 	defer cancel()
-	events, err := target.Commands().Run(ctx, request.wire(id))
-	if err != nil {
-		return nil, router.Explain(err)
-	}
-	return follow(events, &pb.CommandInfo{Command: id, Step: target.Step}, request.Background, watcher)
-}
-
-// follow holds a guest to the order of events: started, output, exit.
-func follow(events *connect.ServerStreamForClient[pb.CommandEvent], command *pb.CommandInfo, onlyStart bool, watcher Watcher) (*pb.Exit, error) {
-	defer events.Close()
-	if !events.Receive() || events.Msg().GetStarted() == nil {
-		return nil, brokenOff(events.Err())
-	}
-	command.Pid = events.Msg().GetStarted().GetPid()
-	if err := watcher.Started(command); err != nil {
-		return nil, err
-	}
-	var exit *pb.Exit
-	for events.Receive() {
-		output := events.Msg().GetOutput()
-		if onlyStart || exit != nil {
-			return nil, brokenOff(nil)
-		}
-		if exit = events.Msg().GetExit(); output != nil {
-			if err := watcher.Output(output); err != nil {
-				return nil, err
+	// A pause would otherwise keep this waiting long after the step has ended.
+	go func(id string) {
+		defer cancel()
+		for step, err := c.Store.Step(ctx, id); err == nil && step.Holds(time.Now()); step, err = c.Store.Step(ctx, id) {
+			select {
+			case <-time.After(time.Until(step.ExpiresAt)):
+			case <-ctx.Done():
+				return
 			}
 		}
-	}
-	if exit == nil && (!onlyStart || events.Err() != nil) {
-		return nil, brokenOff(events.Err())
-	}
-	return exit, nil
-}
-
-func brokenOff(err error) error {
-	return cmp.Or[error](router.Explain(err), fault.New(fault.Unavailable, "the sandbox broke off the command's stream"))
-}
-
-// closeAfter closes the step around a background command. It lasts no longer than the step, whose end kills the command.
-func closeAfter(target broker.Target, id string, closeStep func() error) {
-	events, err := target.Commands().Attach(context.Background(), &pb.AttachRequest{Command: id, Offset: math.MaxInt64})
-	if err != nil {
-		return
-	}
-	if exit, _ := follow(events, &pb.CommandInfo{}, false, ignore{}); exit != nil {
+	}(step)
+	target.Begun()
+	if exit, _ := c.follow(ctx, follower{target: target, command: id, offset: math.MaxInt64, watcher: ignore{}}); exit != nil {
 		_ = closeStep() // otherwise it ends at its deadline
 	}
 }
@@ -151,7 +110,7 @@ func (ignore) Started(*pb.CommandInfo) error { return nil }
 
 func (ignore) Output(*pb.Output) error { return nil }
 
-func (c Commands) result(ctx context.Context, target broker.Target, id string, exit *pb.Exit, flushErr error) (Result, error) {
+func (c Commands) result(ctx context.Context, target *router.Target, id string, exit *pb.Exit, flushErr error) (Result, error) {
 	if flushErr != nil {
 		return Result{}, flushErr
 	}
@@ -165,13 +124,9 @@ func (c Commands) Attach(ctx context.Context, caller access.Caller, sandbox, id 
 	if err != nil {
 		return Result{}, err
 	}
-	events, err := target.Commands().Attach(ctx, &pb.AttachRequest{Command: router.Clip(id), Offset: offset})
+	exit, err := c.follow(ctx, follower{target: target, command: router.Clip(id), offset: offset, watcher: watcher})
 	if err != nil {
-		return Result{}, router.Explain(err)
+		return Result{}, err
 	}
-	exit, err := follow(events, &pb.CommandInfo{Command: id}, false, watcher)
-	if err != nil {
-		return Result{}, c.Broker.Diagnose(ctx, target, err)
-	}
-	return c.result(ctx, target, id, exit, target.Flush(ctx))
+	return c.result(ctx, target, id, exit, c.Broker.Router.Flush(ctx, target.Sandbox))
 }

@@ -5,43 +5,56 @@ import (
 	"context"
 
 	"github.com/writ-sandbox/writ/internal/control/access"
+	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/ids"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
-// List returns a sandbox's running commands, and the latest that have ended.
-func (c Commands) List(ctx context.Context, caller access.Caller, sandbox string) ([]*pb.CommandInfo, error) {
+// ask makes a call that is not a stream. Commands are found by their IDs, whichever step has them.
+func ask[Request, Answer any](
+	ctx context.Context, c Commands, caller access.Caller, sandbox string, replay router.Replay,
+	procedure func(pb.CommandServiceClient, context.Context, Request) (Answer, error), request Request,
+) (answer Answer, err error) {
 	target, err := c.Broker.Enter(ctx, caller, sandbox, "")
 	if err != nil {
-		return nil, err
+		return answer, err
 	}
-	list, err := router.Call(ctx, target.Commands().ListCommands, &pb.ListCommandsRequest{})
+	return router.Ask(ctx, target, replay, func(ctx context.Context, link router.Link) (Answer, error) {
+		return procedure(link.Commands(), ctx, request)
+	})
+}
+
+// List returns a sandbox's running commands, and the latest that have ended.
+func (c Commands) List(ctx context.Context, caller access.Caller, sandbox string) ([]*pb.CommandInfo, error) {
+	list, err := ask(ctx, c, caller, sandbox, router.Repeatable, pb.CommandServiceClient.ListCommands, &pb.ListCommandsRequest{})
 	return list.GetCommands(), err
 }
 
-// Input waits until the command has taken the data, however long that is.
-func (c Commands) Input(ctx context.Context, caller access.Caller, sandbox, id string, data []byte, end bool) error {
+// Input waits until the command has taken the data, however long that is. A caller that names a writer may repeat the call.
+func (c Commands) Input(ctx context.Context, caller access.Caller, sandbox string, input *pb.InputRequest) error {
 	target, err := c.Broker.Enter(ctx, caller, sandbox, "")
-	if err = cmp.Or(err, checkInput(data)); err == nil {
-		_, err = target.Commands().Input(ctx, &pb.InputRequest{Command: router.Clip(id), Data: data, Close: end})
+	if err = cmp.Or(err, checkInput(input.GetData())); err != nil {
+		return err
 	}
-	return router.Explain(err)
+	if input.GetWriter() == "" && input.GetOffset() > 0 {
+		return fault.New(fault.Invalid, "offset needs a writer")
+	}
+	input.Command, input.Writer = router.Clip(input.GetCommand()), cmp.Or(input.GetWriter(), ids.New("wrt"))
+	return target.Do(ctx, router.Deduplicated, func(ctx context.Context, link router.Link) error {
+		_, err := link.Commands().Input(ctx, input)
+		return err
+	})
 }
 
 // Signal sends a signal by its name.
 func (c Commands) Signal(ctx context.Context, caller access.Caller, sandbox, id, signal string) error {
-	target, err := c.Broker.Enter(ctx, caller, sandbox, "")
-	if err == nil {
-		_, err = router.Call(ctx, target.Commands().Signal, &pb.SignalRequest{Command: router.Clip(id), Signal: signal})
-	}
+	_, err := ask(ctx, c, caller, sandbox, router.Once, pb.CommandServiceClient.Signal, &pb.SignalRequest{Command: router.Clip(id), Signal: signal})
 	return err
 }
 
 // Resize sets the size of a command's terminal.
 func (c Commands) Resize(ctx context.Context, caller access.Caller, sandbox, id string, size *pb.Terminal) error {
-	target, err := c.Broker.Enter(ctx, caller, sandbox, "")
-	if err == nil {
-		_, err = router.Call(ctx, target.Commands().Resize, &pb.ResizeRequest{Command: router.Clip(id), Terminal: size})
-	}
+	_, err := ask(ctx, c, caller, sandbox, router.Repeatable, pb.CommandServiceClient.Resize, &pb.ResizeRequest{Command: router.Clip(id), Terminal: size})
 	return err
 }

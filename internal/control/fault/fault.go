@@ -15,28 +15,35 @@ type Code string
 
 // The codes.
 const (
-	Invalid            Code = policy.CodeInvalid
-	TooComplex         Code = policy.CodeTooComplex
-	TooLarge           Code = "too_large"
-	Unauthenticated    Code = "unauthenticated"
-	NotPermitted       Code = "not_permitted"
-	EscalationRequired Code = policy.CodeEscalationRequired
-	Forbidden          Code = policy.CodeForbidden
-	BudgetExhausted    Code = policy.CodeBudgetExhausted
-	EscalationDenied   Code = policy.CodeEscalationDenied
-	RunRevoked         Code = "run_revoked"
-	FileDenied         Code = "file_denied"
-	PermissionDenied   Code = "permission_denied"
-	NotFound           Code = "not_found"
-	Conflict           Code = "conflict"
-	SecretMissing      Code = "secret_missing"
-	StepEnded          Code = "step_ended"
-	SandboxEnded       Code = "sandbox_ended"
-	LimitExceeded      Code = "limit_exceeded"
-	RouteStale         Code = "route_stale"
-	RouteDenied        Code = "route_denied"
-	Unavailable        Code = "unavailable"
-	Internal           Code = "internal"
+	Invalid              Code = policy.CodeInvalid
+	TooComplex           Code = policy.CodeTooComplex
+	TooLarge             Code = "too_large"
+	Unauthenticated      Code = "unauthenticated"
+	NotPermitted         Code = "not_permitted"
+	EscalationRequired   Code = policy.CodeEscalationRequired
+	Forbidden            Code = policy.CodeForbidden
+	BudgetExhausted      Code = policy.CodeBudgetExhausted
+	EscalationDenied     Code = policy.CodeEscalationDenied
+	RunRevoked           Code = "run_revoked"
+	FileDenied           Code = "file_denied"
+	PermissionDenied     Code = "permission_denied"
+	NotFound             Code = "not_found"
+	Conflict             Code = "conflict"
+	SecretMissing        Code = "secret_missing"
+	StepEnded            Code = "step_ended"
+	SandboxEnded         Code = "sandbox_ended"
+	SandboxPaused        Code = "sandbox_paused"
+	SandboxRestored      Code = "sandbox_restored"
+	SnapshotDamaged      Code = "snapshot_damaged"
+	SnapshotIncompatible Code = "snapshot_incompatible"
+	PortDenied           Code = "port_denied"
+	PortClosed           Code = "port_closed"
+	OutcomeUnknown       Code = "outcome_unknown"
+	LimitExceeded        Code = "limit_exceeded"
+	RouteStale           Code = "route_stale"
+	RouteDenied          Code = "route_denied"
+	Unavailable          Code = "unavailable"
+	Internal             Code = "internal"
 )
 
 // Error is a refusal or a failure that the caller can act on.

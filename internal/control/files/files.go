@@ -37,17 +37,17 @@ type Place struct {
 	Recursive           bool
 }
 
-// do authorises a call, makes it, and explains its error.
-func (f Files) do(ctx context.Context, at Place, call func(pb.FileServiceClient, *pb.Target) error) error {
+// do authorises a call, has it made, and records its denial.
+func (f Files) do(ctx context.Context, at Place, call func(*router.Target, *pb.Target) error) error {
 	target, err := f.Broker.Enter(ctx, at.Caller, at.Sandbox, at.Step)
 	if err = cmp.Or(err, checkPath("path", at.Path)); err != nil {
 		return err
 	}
-	err = call(target.Files(), &pb.Target{Path: at.Path, User: router.Clip(at.User), Recursive: at.Recursive})
+	err = call(target, &pb.Target{Path: at.Path, User: router.Clip(at.User), Recursive: at.Recursive})
 	if denial := denialIn(err); denial != nil {
 		return f.record(ctx, target, at.Caller, denial)
 	}
-	return f.Broker.Diagnose(ctx, target, router.Explain(err))
+	return err
 }
 
 func checkPath(field, name string) error {
@@ -67,7 +67,7 @@ func denialIn(err error) *pb.FileDenial {
 	return denial
 }
 
-func (f Files) record(ctx context.Context, target broker.Target, caller access.Caller, denial *pb.FileDenial) error {
+func (f Files) record(ctx context.Context, target *router.Target, caller access.Caller, denial *pb.FileDenial) error {
 	name, mode := router.Clip(denial.GetPath()), capability.Read
 	if denial.GetWrite() {
 		mode = capability.Write
@@ -91,12 +91,12 @@ func (f Files) record(ctx context.Context, target broker.Target, caller access.C
 
 // unary is do for a call that is not a stream.
 func unary[Answer any](
-	ctx context.Context, f Files, at Place, call func(pb.FileServiceClient, context.Context, *pb.Target) (Answer, error),
+	ctx context.Context, f Files, at Place, replay router.Replay, call func(pb.FileServiceClient, context.Context, *pb.Target) (Answer, error),
 ) (answer Answer, err error) {
-	err = f.do(ctx, at, func(files pb.FileServiceClient, target *pb.Target) error {
-		ctx, cancel := context.WithTimeout(ctx, router.CallTimeout)
-		defer cancel()
-		answer, err = call(files, ctx, target)
+	err = f.do(ctx, at, func(sandbox *router.Target, target *pb.Target) error {
+		answer, err = router.Ask(ctx, sandbox, replay, func(ctx context.Context, link router.Link) (Answer, error) {
+			return call(link.Files(), ctx, target)
+		})
 		return err
 	})
 	return answer, err
@@ -104,28 +104,28 @@ func unary[Answer any](
 
 // Stat describes a path.
 func (f Files) Stat(ctx context.Context, at Place) (*pb.FileInfo, error) {
-	return unary(ctx, f, at, pb.FileServiceClient.Stat)
+	return unary(ctx, f, at, router.Repeatable, pb.FileServiceClient.Stat)
 }
 
 // List describes a directory's entries.
 func (f Files) List(ctx context.Context, at Place) (*pb.ListResponse, error) {
-	return unary(ctx, f, at, pb.FileServiceClient.List)
+	return unary(ctx, f, at, router.Repeatable, pb.FileServiceClient.List)
 }
 
 // MakeDirectory makes a directory with its parents.
 func (f Files) MakeDirectory(ctx context.Context, at Place) (*pb.FileInfo, error) {
-	return unary(ctx, f, at, pb.FileServiceClient.MakeDirectory)
+	return unary(ctx, f, at, router.Repeatable, pb.FileServiceClient.MakeDirectory)
 }
 
 // Remove removes a path.
 func (f Files) Remove(ctx context.Context, at Place) error {
-	_, err := unary(ctx, f, at, pb.FileServiceClient.Remove)
+	_, err := unary(ctx, f, at, router.Once, pb.FileServiceClient.Remove)
 	return err
 }
 
 // Move renames a path.
 func (f Files) Move(ctx context.Context, from Place, to string) (*pb.FileInfo, error) {
-	return unary(ctx, f, from, func(files pb.FileServiceClient, ctx context.Context, target *pb.Target) (*pb.FileInfo, error) {
+	return unary(ctx, f, from, router.Once, func(files pb.FileServiceClient, ctx context.Context, target *pb.Target) (*pb.FileInfo, error) {
 		if err := checkPath("to", to); err != nil {
 			return nil, err
 		}

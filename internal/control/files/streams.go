@@ -1,74 +1,65 @@
 package files
 
 import (
-	"bytes"
+	"cmp"
 	"context"
-	"errors"
-	"io"
 
 	"connectrpc.com/connect"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
-const chunkSize = 256 << 10
-
 // Read passes on a file's content piece by piece. There is at least one piece, which may be empty.
 func (f Files) Read(ctx context.Context, at Place, each func([]byte) error) error {
-	return receive(ctx, f, at, pb.FileServiceClient.Read, func(chunk *pb.FileChunk) error { return each(chunk.GetData()) })
+	var first *pb.FileInfo
+	return receive(ctx, f, at, pb.FileServiceClient.Read, func(target *pb.Target, chunk *pb.FileChunk) error {
+		info := chunk.GetInfo()
+		if first = cmp.Or(first, info); info != nil && target.GetOffset() > 0 && !proto.Equal(first, info) {
+			return fault.New(fault.Conflict, "the file changed while its reading was interrupted")
+		}
+		target.Offset += int64(len(chunk.GetData()))
+		return each(chunk.GetData())
+	})
 }
 
-// Watch passes on changes in a directory until ctx or the step ends.
+// Watch passes on changes in a directory until ctx or the step ends. Where it has had to begin again, it says "missed".
 func (f Files) Watch(ctx context.Context, at Place, each func(*pb.FileEvent) error) error {
-	return receive(ctx, f, at, pb.FileServiceClient.Watch, each)
+	ready := false
+	return receive(ctx, f, at, pb.FileServiceClient.Watch, func(_ *pb.Target, event *pb.FileEvent) error {
+		if event.GetType() == "ready" && ready {
+			event.Type = "missed"
+		}
+		ready = true
+		return each(event)
+	})
 }
 
+// receive opens a stream again at each new execution, with the target as each has left it.
 func receive[Message any](
 	ctx context.Context, f Files, at Place,
-	open func(pb.FileServiceClient, context.Context, *pb.Target) (*connect.ServerStreamForClient[Message], error), each func(*Message) error,
+	open func(pb.FileServiceClient, context.Context, *pb.Target) (*connect.ServerStreamForClient[Message], error),
+	each func(*pb.Target, *Message) error,
 ) error {
-	return f.do(ctx, at, func(files pb.FileServiceClient, target *pb.Target) error {
-		stream, err := open(files, ctx, target)
-		if err != nil {
+	return f.do(ctx, at, func(sandbox *router.Target, target *pb.Target) error {
+		if err := sandbox.Recheck(ctx); err != nil {
 			return err
 		}
-		defer stream.Close()
-		for stream.Receive() {
-			if err := each(stream.Msg()); err != nil {
+		return sandbox.Do(ctx, router.Repeatable, func(ctx context.Context, link router.Link) error {
+			stream, err := open(link.Files(), ctx, target)
+			if err != nil {
 				return err
 			}
-		}
-		return stream.Err()
+			defer stream.Close()
+			for stream.Receive() {
+				sandbox.Begun()
+				if err := each(target, stream.Msg()); err != nil {
+					return err
+				}
+			}
+			return stream.Err()
+		})
 	})
-}
-
-// Write makes or replaces a file. If content breaks off, the old file stays.
-func (f Files) Write(ctx context.Context, at Place, mode uint32, content io.Reader) (info *pb.FileInfo, err error) {
-	err = f.do(ctx, at, func(files pb.FileServiceClient, target *pb.Target) error {
-		stream, err := files.Write(ctx)
-		if err != nil {
-			return err
-		}
-		readErr := send(stream, &pb.WriteRequest{Target: target, Mode: mode}, content)
-		if info, err = stream.CloseAndReceive(); readErr != nil {
-			return fault.New(fault.Invalid, "the upload broke off: %v", readErr)
-		}
-		return err
-	})
-	return info, err
-}
-
-// send stops early if the guest has answered, which CloseAndReceive then tells of.
-func send(stream *connect.ClientStreamForClientSimple[pb.WriteRequest, pb.FileInfo], message *pb.WriteRequest, content io.Reader) error {
-	for buffer := new(bytes.Buffer); ; message = new(pb.WriteRequest) {
-		buffer.Reset()
-		_, err := io.CopyN(buffer, content, chunkSize)
-		if message.Data, message.Last = buffer.Bytes(), errors.Is(err, io.EOF); err != nil && !message.GetLast() {
-			return err
-		}
-		if stream.Send(message) != nil || message.GetLast() {
-			return nil //nolint:nilerr // see above
-		}
-	}
 }

@@ -1,119 +1,141 @@
-// Package fleet knows the workers that have registered, and is the provisioner for them.
+// Package fleet admits workers, leases to them, reaches them, and is the provisioner for them.
 package fleet
 
 import (
+	"cmp"
 	"context"
-	"maps"
+	"errors"
+	"fmt"
+	"net"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
+	"time"
 
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/keyring"
+	"github.com/writ-sandbox/writ/internal/control/silence"
+	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/mtls"
 )
 
-// Provisioner is how the control plane gets a place for an execution.
-type Provisioner interface {
-	// Acquire returns a worker with a slot for the sandbox: the one named, or any if the name is empty.
-	Acquire(ctx context.Context, sandbox, worker string) (Worker, error)
+// Timing is how long things last for workers. Zero values get defaults.
+type Timing struct {
+	// Lease is how long a worker serves without hearing from the control plane, and GiveUp how long it is waited for.
+	Lease, GiveUp time.Duration
+	Certificate   time.Duration
 }
 
-// Worker is a worker as it registered. Its address only locates it.
-type Worker struct {
-	Name, Address, Substrate string
-	// Unenforced names the limits that it cannot enforce.
-	Unenforced []string
-	// Transport verifies that it reaches this worker.
-	Transport *http.Transport
-}
+// RestartLease covers a planned restart of a worker or of the control plane.
+const RestartLease = time.Minute
 
 // Fleet is safe for concurrent use.
 type Fleet struct {
+	store    *store.Store
+	keyring  *keyring.Keyring
 	identity mtls.Identity
+	dial     mtls.Dial
+	timing   Timing
+	// stopping is closed when this replica is about to stop.
+	stopping chan struct{}
+	// beats belongs to Review.
+	beats silence.Watch[beat]
 
-	mu      sync.Mutex
-	workers map[string]Worker
-	// keyVersions are the key sets that workers have acknowledged. acknowledged is closed and replaced at each.
-	keyVersions  map[string]int64
-	acknowledged chan struct{}
+	mu   sync.Mutex
+	ways map[string]way
+	// renewed is when each worker last had a short lease of this replica.
+	renewed map[string]time.Time
 }
 
-// New returns an empty fleet, to which the control plane calls as identity.
-func New(identity mtls.Identity) *Fleet {
-	return &Fleet{identity: identity, workers: map[string]Worker{}, keyVersions: map[string]int64{}, acknowledged: make(chan struct{})}
+type way struct {
+	publicKey []byte
+	transport *http.Transport
 }
 
-// Register adds a worker, or replaces one that has restarted.
-func (f *Fleet) Register(worker Worker) {
-	worker.Transport = f.identity.Transport(mtls.WorkerName(worker.Name))
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	if old, known := f.workers[worker.Name]; known {
-		old.Transport.CloseIdleConnections()
+// New returns a fleet, to which the control plane calls as identity.
+func New(db *store.Store, keys *keyring.Keyring, identity mtls.Identity, dial mtls.Dial, timing Timing) *Fleet {
+	const lease, giveUp, certificate = 10 * time.Second, time.Minute, 30 * 24 * time.Hour
+	return &Fleet{
+		store: db, keyring: keys, identity: identity, dial: dial,
+		timing:   Timing{cmp.Or(timing.Lease, lease), cmp.Or(timing.GiveUp, giveUp), cmp.Or(timing.Certificate, certificate)},
+		stopping: make(chan struct{}), ways: map[string]way{}, renewed: map[string]time.Time{},
 	}
-	f.workers[worker.Name] = worker
 }
 
-// Find returns a worker by its name.
-func (f *Fleet) Find(name string) (Worker, bool) {
+// Transport reaches the holder of a worker's key, wherever that last registered.
+func (f *Fleet) Transport(ctx context.Context, name string) (*http.Transport, error) {
+	f.mu.Lock()
+	known := f.ways[name].transport
+	f.mu.Unlock()
+	if known != nil {
+		return known, nil
+	}
+	worker, err := f.store.Worker(ctx, name)
+	if err != nil {
+		return nil, fmt.Errorf("%w to worker %s: %w", mtls.ErrUnreached, name, err)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	worker, known := f.workers[name]
-	return worker, known
+	if f.ways[name].transport == nil {
+		f.ways[name] = way{worker.PublicKey, f.identity.Transport(mtls.WorkerName(name), worker.PublicKey, f.dialer(name))}
+	}
+	return f.ways[name].transport, nil
 }
 
-// Workers lists them by name.
-func (f *Fleet) Workers() []Worker {
+func (f *Fleet) dialer(name string) mtls.Dial {
+	return func(ctx context.Context, network, _ string) (net.Conn, error) {
+		worker, err := f.store.Worker(ctx, name)
+		if err != nil {
+			return nil, err
+		}
+		return f.dial(ctx, network, worker.Address)
+	}
+}
+
+// forget drops the ways for which stale holds, with their idle connections.
+func (f *Fleet) forget(stale func(name string, publicKey []byte) bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.SortedFunc(maps.Values(f.workers), func(a, b Worker) int { return strings.Compare(a.Name, b.Name) })
-}
-
-// Acquire implements Provisioner.
-func (f *Fleet) Acquire(_ context.Context, _, name string) (Worker, error) {
-	for _, worker := range f.Workers() {
-		if name == "" || name == worker.Name {
-			return worker, nil
+	for name, known := range f.ways {
+		if stale(name, known.publicKey) {
+			known.transport.CloseIdleConnections()
+			delete(f.ways, name)
 		}
 	}
-	if name != "" {
-		return Worker{}, fault.New(fault.NotFound, "there is no worker %.64q", name)
-	}
-	return Worker{}, fault.New(fault.Unavailable, "no worker is ready")
 }
 
-// AcknowledgeKeys notes which key set a worker checks grants against.
-func (f *Fleet) AcknowledgeKeys(worker string, version int64) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	f.keyVersions[worker] = version
-	close(f.acknowledged)
-	f.acknowledged = make(chan struct{})
-}
+// Close closes idle connections.
+func (f *Fleet) Close() { f.forget(func(string, []byte) bool { return true }) }
 
-// AwaitKeys returns when every worker has a key set at least as new as version.
+// AwaitKeys returns when every worker that may hold a lease has a key set at least as new as version.
 func (f *Fleet) AwaitKeys(ctx context.Context, version int64) error {
-	for {
-		behind, changed := f.findBehind(version)
-		if behind == "" {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-ctx.Done():
-			return fault.New(fault.Unavailable, "worker %s has not taken the new key; the old one stays in use", behind)
-		}
+	var behind []store.Worker
+	err := f.store.Await(ctx, func() (_ bool, err error) {
+		behind, err = f.store.Workers(context.WithoutCancel(ctx))
+		behind = slices.DeleteFunc(behind, func(w store.Worker) bool { return w.Fenced() || w.KeysVersion >= version })
+		return len(behind) == 0, err
+	})
+	if err == nil && len(behind) > 0 {
+		return fault.New(fault.Unavailable, "worker %s has not taken the new key; the old one stays in use", behind[0].Name)
 	}
+	return err
 }
 
-func (f *Fleet) findBehind(version int64) (string, chan struct{}) {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	for name := range f.workers {
-		if f.keyVersions[name] < version {
-			return name, f.acknowledged
+// Change edits a worker that a caller has named.
+func (f *Fleet) Change(ctx context.Context, name string, edit func(store.Tx, *store.Worker) error) error {
+	return f.store.Write(ctx, func(tx store.Tx) error {
+		worker, err := tx.Worker(ctx, name)
+		if errors.Is(err, store.ErrNotFound) {
+			return unknown(name)
 		}
-	}
-	return "", nil
+		if err == nil {
+			err = edit(tx, &worker)
+		}
+		if err != nil {
+			return err
+		}
+		return tx.PutWorker(ctx, worker)
+	})
 }
+
+func unknown(name string) error { return fault.New(fault.NotFound, "there is no worker %.64q", name) }

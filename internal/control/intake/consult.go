@@ -19,7 +19,7 @@ import (
 func (i Intake) Consult(ctx context.Context, request *pb.ConsultRequest) (*pb.Answer, error) {
 	var step store.Step
 	sandbox, err := i.Store.Sandbox(ctx, request.GetExecution().GetSandbox())
-	if err == nil && (!names(request.GetExecution(), sandbox) || sandbox.Route.Worker != caller(ctx)) {
+	if err == nil && !speaksFor(ctx, request.GetExecution(), sandbox) {
 		err = fault.Unknown("execution")
 	}
 	if err == nil {

@@ -1,6 +1,7 @@
 package keyring
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"time"
@@ -15,7 +16,7 @@ func (keys *Keys) Identity(name string) (mtls.Identity, error) {
 	if err := errors.Join(leafErr, rootErr); err != nil {
 		return mtls.Identity{}, err
 	}
-	identity := mtls.Identity{Certificate: certificate, Roots: x509.NewCertPool()}
+	identity := mtls.Identity{Certificate: func() *tls.Certificate { return &certificate }, Roots: x509.NewCertPool()}
 	identity.Roots.AddCert(root)
 	return identity, nil
 }

@@ -2,6 +2,7 @@
 package keyring
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -49,7 +50,6 @@ type Keys struct {
 	// Replaced is closed when there are newer Keys.
 	Replaced chan struct{}
 
-	grantRow       store.PrivateKey
 	nextRetirement time.Time
 }
 
@@ -79,7 +79,7 @@ func (k *Keyring) Keys() *Keys { return k.current.Load() }
 func (k *Keyring) Rotate(ctx context.Context, delivered func(ctx context.Context, version int64) error) (id string, err error) {
 	k.changing.Lock()
 	defer k.changing.Unlock()
-	old, next := k.Keys().grantRow, k.newSigningKey(forGrants, randomSeed())
+	next := k.newSigningKey(forGrants, randomSeed())
 	next.RetireAt = time.Now().Add(overlap)
 	if err := k.change(ctx, func(tx store.Tx) error { return put(ctx, tx, next) }); err != nil {
 		return "", err
@@ -87,8 +87,18 @@ func (k *Keyring) Rotate(ctx context.Context, delivered func(ctx context.Context
 	if err := delivered(ctx, k.Keys().GrantKeys.GetVersion()); err != nil {
 		return "", err
 	}
-	old.RetireAt, next.RetireAt = time.Now().Add(overlap), time.Time{}
-	return next.ID, k.change(ctx, func(tx store.Tx) error { return put(ctx, tx, old, next) })
+	next.RetireAt = time.Time{}
+	return next.ID, k.change(ctx, func(tx store.Tx) error {
+		// Another replica may have rotated meanwhile.
+		rows, err := tx.PrivateKeys(ctx)
+		for _, old := range rows {
+			if old.Purpose == forGrants && old.RetireAt.IsZero() {
+				old.RetireAt = time.Now().Add(overlap)
+				err = cmp.Or(err, put(ctx, tx, old))
+			}
+		}
+		return cmp.Or(err, put(ctx, tx, next))
+	})
 }
 
 // Retire withdraws the keys whose overlap is over.
@@ -109,25 +119,46 @@ func put(ctx context.Context, tx store.Tx, rows ...store.PrivateKey) (err error)
 
 func (k *Keyring) change(ctx context.Context, edit func(store.Tx) error) error {
 	var keys *Keys
-	err := k.store.Write(ctx, func(tx store.Tx) (err error) {
-		if err = edit(tx); err == nil {
-			keys, err = k.load(ctx, tx)
+	err := k.store.Write(ctx, func(tx store.Tx) error {
+		if err := edit(tx); err != nil {
+			return err
+		}
+		version, err := tx.NextKeySetVersion(ctx)
+		if err == nil {
+			keys, err = k.load(ctx, tx.Reader, version)
 		}
 		return err
 	})
-	if err != nil {
-		return err
+	if err == nil {
+		k.install(keys)
 	}
-	if old := k.current.Swap(keys); old != nil {
-		close(old.Replaced)
-	}
-	return nil
+	return err
 }
 
-func (k *Keyring) load(ctx context.Context, tx store.Tx) (*Keys, error) {
-	rows, rowsErr := tx.PrivateKeys(ctx)
-	version, versionErr := tx.NextKeySetVersion(ctx)
-	if err := errors.Join(rowsErr, versionErr); err != nil {
+// Refresh takes up what another replica has changed.
+func (k *Keyring) Refresh(ctx context.Context) error {
+	version, err := k.store.KeySetVersion(ctx)
+	if err != nil || version <= k.Keys().GrantKeys.GetVersion() {
+		return err
+	}
+	keys, err := k.load(ctx, k.store.Reader, version)
+	if err == nil {
+		k.install(keys)
+	}
+	return err
+}
+
+func (k *Keyring) install(keys *Keys) {
+	for old := k.Keys(); old == nil || old.GrantKeys.GetVersion() < keys.GrantKeys.GetVersion(); old = k.Keys() {
+		if k.current.CompareAndSwap(old, keys) && old != nil {
+			close(old.Replaced)
+		}
+	}
+}
+
+func (k *Keyring) load(ctx context.Context, db store.Reader, version int64) (*Keys, error) {
+	rows, err := db.PrivateKeys(ctx)
+	if err != nil {
 		return nil, err
 	}
 	keys, grantKeys := &Keys{Published: signing.KeySet{}, Replaced: make(chan struct{})}, signing.KeySet{}
@@ -163,7 +194,7 @@ func (keys *Keys) add(row store.PrivateKey, secret []byte, grantKeys signing.Key
 		key := signing.KeyFromSeed([keySize]byte(secret))
 		grantKeys[row.ID] = key.Public()
 		if row.RetireAt.IsZero() {
-			keys.Grant, keys.grantRow = key, row
+			keys.Grant = key
 		} else if keys.nextRetirement.IsZero() || row.RetireAt.Before(keys.nextRetirement) {
 			keys.nextRetirement = row.RetireAt
 		}

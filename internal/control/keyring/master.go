@@ -75,7 +75,7 @@ func (m Master) Unseal(place string, sealed []byte) ([]byte, error) {
 			return value, nil
 		}
 	}
-	return nil, fmt.Errorf("cannot decrypt %s: master.key is not the one that this database was made with", place)
+	return nil, fmt.Errorf("cannot decrypt %s: the master key is not the one that this database was made with, which every replica needs", place)
 }
 
 func randomSeed() (seed [keySize]byte) {

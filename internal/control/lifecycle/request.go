@@ -31,6 +31,28 @@ type Request struct {
 	Run, Policy, Template, Worker string
 	Limits                        store.Limits
 	LifetimeSeconds               int64
+	// Snapshot is what it starts from, with its memory unless FromFiles is set.
+	Snapshot  string
+	FromFiles bool
+	// IdleSeconds is zero unless it is to pause when idle.
+	IdleSeconds    int64
+	ResumeOnDemand bool
+}
+
+// inherit takes what the request leaves out from its snapshot.
+func (r *Request) inherit(from store.Snapshot) error {
+	if r.Run == "" && r.Policy == "" {
+		r.Run = from.Run
+	}
+	r.Template = cmp.Or(r.Template, from.Template)
+	r.Limits = store.Limits{
+		CPUs: cmp.Or(r.Limits.CPUs, from.Limits.CPUs), MemoryMB: cmp.Or(r.Limits.MemoryMB, from.Limits.MemoryMB),
+		Processes: cmp.Or(r.Limits.Processes, from.Limits.Processes), DiskMB: cmp.Or(r.Limits.DiskMB, from.Limits.DiskMB),
+	}
+	if !r.FromFiles && r.Limits != from.Limits {
+		return fault.New(fault.SnapshotIncompatible, "a snapshot's memory keeps its limits; to change them, start from its files, with from_files")
+	}
+	return nil
 }
 
 // complete fills in defaults. A key that an agent may hold can ask for less than those, but not for more.
@@ -43,6 +65,10 @@ func (r *Request) complete(caller access.Caller) error {
 	switch {
 	case r.Run != "" && r.Policy != "":
 		return fault.New(fault.Invalid, "name a run or a policy, not both")
+	case r.FromFiles && r.Snapshot == "":
+		return fault.New(fault.Invalid, "from_files needs a snapshot")
+	case r.IdleSeconds > int64(MaxLifetime.Seconds()):
+		return fault.New(fault.Invalid, "idle_seconds is longer than any lifetime")
 	case r.Template != BaseTemplate:
 		return fault.New(fault.NotFound, "there is no template %.64q; the only one is %q", r.Template, BaseTemplate)
 	}

@@ -22,7 +22,7 @@ type revocation struct {
 }
 
 // RevokeRun ends a run for good. It returns when its sandboxes are gone, and may be repeated.
-func (l Lifecycle) RevokeRun(ctx context.Context, caller access.Caller, id string) error {
+func (l *Lifecycle) RevokeRun(ctx context.Context, caller access.Caller, id string) error {
 	return l.revoke(ctx, caller, func(tx store.Tx, r *revocation) error {
 		run, err := caller.FindRun(ctx, tx.Reader, id, access.ToRead)
 		if err != nil {
@@ -33,7 +33,7 @@ func (l Lifecycle) RevokeRun(ctx context.Context, caller access.Caller, id strin
 }
 
 // RevokeKey removes a key, and revokes the runs that it started, or is the key of, and the steps that it asked for.
-func (l Lifecycle) RevokeKey(ctx context.Context, caller access.Caller, id string) error {
+func (l *Lifecycle) RevokeKey(ctx context.Context, caller access.Caller, id string) error {
 	if err := caller.Require("revoke keys", access.Admin, access.Approver); err != nil {
 		return err
 	}
@@ -63,7 +63,7 @@ func (l Lifecycle) RevokeKey(ctx context.Context, caller access.Caller, id strin
 	})
 }
 
-func (l Lifecycle) revoke(ctx context.Context, caller access.Caller, mark func(store.Tx, *revocation) error) error {
+func (l *Lifecycle) revoke(ctx context.Context, caller access.Caller, mark func(store.Tx, *revocation) error) error {
 	r := &revocation{by: caller.Name}
 	ctx = context.WithoutCancel(ctx)
 	markErr := l.Store.Write(ctx, func(tx store.Tx) error { return mark(tx, r) })
@@ -79,7 +79,10 @@ func (l Lifecycle) revoke(ctx context.Context, caller access.Caller, mark func(s
 	}
 	var confirming errgroup.Group
 	for _, sandbox := range r.sandboxes {
-		confirming.Go(func() error { return l.Stop(ctx, sandbox) })
+		confirming.Go(func() error {
+			_, err := l.Stop(ctx, sandbox)
+			return err
+		})
 	}
 	for _, step := range r.steps {
 		confirming.Go(func() error { return l.Broker.Finish(ctx, step) })
@@ -100,10 +103,9 @@ func (r *revocation) markRun(ctx context.Context, tx store.Tx, run store.Run) er
 	}
 	for _, sandbox := range sandboxes {
 		if sandbox.State != store.Stopping {
-			sandbox.State, sandbox.Reason = store.Stopping, store.RunRevoked
+			err = cmp.Or(err, markStopping(ctx, tx, &sandbox, store.RunRevoked))
 		}
-		err = cmp.Or(err, tx.UpdateSandbox(ctx, sandbox))
+		err, r.sandboxes = cmp.Or(err, tx.UpdateSandbox(ctx, sandbox)), append(r.sandboxes, sandbox)
 	}
-	r.sandboxes = append(r.sandboxes, sandboxes...)
-	return err
+	return cmp.Or(err, tx.ReleaseSnapshotsOf(ctx, run.ID))
 }

@@ -30,6 +30,12 @@ func (tx Tx) DeleteRetiredKeys(ctx context.Context, now time.Time) error {
 	return tx.exec(ctx, "DELETE FROM private_keys WHERE retire_at BETWEEN 1 AND $1", instant{&now})
 }
 
+// KeySetVersion is the number of the latest change of the private keys.
+func (r Reader) KeySetVersion(ctx context.Context) (int64, error) {
+	version, err := one[number](ctx, r, "SELECT version FROM key_set")
+	return version.value, err
+}
+
 // NextKeySetVersion numbers a change of the private keys.
 func (tx Tx) NextKeySetVersion(ctx context.Context) (int64, error) {
 	version, err := one[number](ctx, tx.Reader, "UPDATE key_set SET version = version + 1 RETURNING version")

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
 	"fmt"
@@ -17,20 +18,21 @@ type row[T any] interface {
 }
 
 func all[T any, P row[T]](ctx context.Context, r Reader, query string, args ...any) ([]T, error) {
-	rows, err := r.query(ctx, query, args...)
+	var found []T
+	err := r.db.query(ctx, r.tx, query, args, func(rows *sql.Rows) error {
+		for rows.Next() {
+			var item T
+			if err := rows.Scan(P(&item).fields()...); err != nil {
+				return err
+			}
+			found = append(found, item)
+		}
+		return rows.Err()
+	})
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
-	var found []T
-	for rows.Next() {
-		var item T
-		if err := rows.Scan(P(&item).fields()...); err != nil {
-			return nil, err
-		}
-		found = append(found, item)
-	}
-	return found, rows.Err()
+	return found, nil
 }
 
 func one[T any, P row[T]](ctx context.Context, r Reader, query string, args ...any) (item T, err error) {
@@ -51,13 +53,13 @@ func (tx Tx) insert(ctx context.Context, table string, fields []any, clause stri
 }
 
 func (tx Tx) exec(ctx context.Context, query string, args ...any) error {
-	_, err := tx.run(ctx, query, args...)
+	_, err := tx.db.exec(ctx, tx.tx, query, args)
 	return err
 }
 
 // change is exec for a statement that must find a row.
 func (tx Tx) change(ctx context.Context, query string, args ...any) error {
-	result, err := tx.run(ctx, query, args...)
+	result, err := tx.db.exec(ctx, tx.tx, query, args)
 	if err != nil {
 		return err
 	}
@@ -96,6 +98,13 @@ func (d document) Scan(column any) error {
 	text, _ := column.(string)
 	return json.Unmarshal([]byte(text), d.value)
 }
+
+// length stores the length of a list for queries to compare, since the databases share no JSON functions.
+type length struct{ list *[]string }
+
+func (l length) Value() (driver.Value, error) { return int64(len(*l.list)), nil }
+
+func (length) Scan(any) error { return nil }
 
 // instant stores a time as microseconds, and the zero time as zero.
 type instant struct{ time *time.Time }

@@ -28,7 +28,7 @@ type Run struct {
 func (r *Run) fields() []any {
 	return []any{
 		&r.ID, &r.Tenant, &r.StartedBy, &r.Policy, &r.PolicyVersion, &r.PolicyHash, document{&r.Metadata},
-		&r.RevokedBy, document{&r.Labels}, document{&r.Spent}, document{&r.Raised}, instant{&r.CreatedAt},
+		&r.RevokedBy, document{&r.Labels}, length{&r.Labels}, document{&r.Spent}, document{&r.Raised}, instant{&r.CreatedAt},
 	}
 }
 
@@ -74,8 +74,8 @@ func (tx Tx) AddRun(ctx context.Context, run Run, terms RunTerms) error {
 
 // UpdateRun stores the revocation, labels and spending of one that was read in this transaction.
 func (tx Tx) UpdateRun(ctx context.Context, r Run) error {
-	return tx.change(ctx, "UPDATE runs SET revoked_by = $2, labels = $3, spent = $4, raised = $5 WHERE id = $1",
-		r.ID, r.RevokedBy, document{r.Labels}, document{r.Spent}, document{r.Raised})
+	return tx.change(ctx, "UPDATE runs SET revoked_by = $2, labels = $3, label_count = $4, spent = $5, raised = $6 WHERE id = $1",
+		r.ID, r.RevokedBy, document{r.Labels}, length{&r.Labels}, document{r.Spent}, document{r.Raised})
 }
 
 // RunsStartedBy lists a key's runs that have not been revoked.

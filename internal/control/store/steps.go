@@ -103,6 +103,12 @@ func (r Reader) OverdueSteps(ctx context.Context, now time.Time) ([]Step, error)
 	return all[Step](ctx, r, liveSteps+"(expires_at <= $1 OR revoked_by != '')", instant{&now})
 }
 
+// StepsCutShort lists the latest of a sandbox's that were closed or revoked, and whose deadlines have yet to pass.
+func (r Reader) StepsCutShort(ctx context.Context, sandbox string, now time.Time) ([]Step, error) {
+	return all[Step](ctx, r, `SELECT * FROM steps WHERE sandbox = $1 AND expires_at > $2 AND (state = 'closed' OR revoked_by != '')
+		ORDER BY id DESC LIMIT 1024`, sandbox, instant{&now})
+}
+
 // PendingSteps lists those that wait, oldest first: of the visible runs, or of all if that is nil.
 func (r Reader) PendingSteps(ctx context.Context, v *Visible, now time.Time) ([]Step, error) {
 	const waiting = liveSteps + "state = 'pending' AND expires_at > $1 "
@@ -116,7 +122,7 @@ func (r Reader) PendingSteps(ctx context.Context, v *Visible, now time.Time) ([]
 // RunsBehindTheirLabels lists those with a running sandbox that has yet to be held to their latest labels.
 func (r Reader) RunsBehindTheirLabels(ctx context.Context) ([]Run, error) {
 	return all[Run](ctx, r, `SELECT * FROM runs WHERE id IN (SELECT run FROM sandboxes WHERE state = 'running'
-		AND labels_applied < (SELECT json_array_length(labels) FROM runs WHERE id = run))`)
+		AND labels_applied < (SELECT label_count FROM runs WHERE id = run))`)
 }
 
 // PutStep adds a step, or stores what can change of one that was read in this transaction.

@@ -1,48 +1,46 @@
-// Package store keeps the control plane's state in SQLite. A write is on disk when Write returns.
+// Package store keeps the control plane's state in SQLite or PostgreSQL. A write is on disk when Write returns.
+//
+// Queries and migrations are written once, in the SQL that both databases understand.
 package store
 
 import (
 	"context"
 	"database/sql"
-	"embed"
 	"errors"
-	"fmt"
-	"io/fs"
-	"net/url"
-	"os"
-	"slices"
+	"path/filepath"
+	"strings"
 	"sync/atomic"
 	"time"
-
-	"github.com/pressly/goose/v3"
-	"modernc.org/sqlite"
-	sqlite3 "modernc.org/sqlite/lib"
 )
 
 // ErrNotFound means that no row matched.
 var ErrNotFound = sql.ErrNoRows
 
-// IsDown reports whether an error means that the database is full, locked or cannot be written.
-func IsDown(err error) bool {
-	const primaryCode = 0xff
-	failure, ok := errors.AsType[*sqlite.Error](err)
-	return ok && slices.Contains([]int{sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_BUSY, sqlite3.SQLITE_READONLY}, failure.Code()&primaryCode)
-}
+// IsDown reports whether an error means that the database is full, locked, out of reach or cannot be written.
+func IsDown(err error) bool { return errors.Is(err, errDown) || sqliteIsDown(err) }
 
-//go:embed migrations/*.sql
-var migrations embed.FS
+// pool is the connections for reading, or the one for writing, and hides how the databases differ.
+type pool interface {
+	// query takes a nil tx outside a transaction.
+	query(ctx context.Context, tx *sql.Tx, query string, args []any, scan func(*sql.Rows) error) error
+	exec(ctx context.Context, tx *sql.Tx, query string, args []any) (sql.Result, error)
+	// transact commits what change does, while no other transaction runs anywhere.
+	transact(ctx context.Context, change func(*sql.Tx) error) error
+	Close() error
+}
 
 // Store reads at any time, and writes one transaction at a time.
 type Store struct {
 	Reader
-	writer *statements
+	writer pool
+	shared bool
 	// committed is closed and replaced at each commit.
 	committed atomic.Pointer[chan struct{}]
 }
 
 // Reader has the queries that need no transaction.
 type Reader struct {
-	db *statements
+	db pool
 	// tx is nil outside a transaction.
 	tx *sql.Tx
 }
@@ -50,64 +48,41 @@ type Reader struct {
 // Tx sees its own writes.
 type Tx struct{ Reader }
 
-// Open opens the database at an absolute path, and migrates it. It refuses one from a newer Writ.
-func Open(ctx context.Context, path string) (*Store, error) {
-	// SQLite would make it readable by everyone.
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+const maxReaders = 8
+
+func limited(db *sql.DB, connections int) *sql.DB {
+	db.SetMaxOpenConns(connections)
+	db.SetMaxIdleConns(connections)
+	return db
+}
+
+// Open opens and migrates SQLite at an absolute path, or PostgreSQL at a URL. It refuses a database from a newer Writ.
+func Open(ctx context.Context, location string) (*Store, error) {
+	s := &Store{shared: strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://")}
+	s.committed.Store(new(make(chan struct{})))
+	var err error
+	switch {
+	case s.shared:
+		s.db, s.writer, err = openPostgres(ctx, location)
+	case filepath.IsAbs(location):
+		s.db, s.writer, err = openSQLite(ctx, location)
+	default:
+		// The location is not quoted, since it may hold a password.
+		err = errors.New("a database is an absolute path or a postgres:// URL")
+	}
 	if err != nil {
 		return nil, err
-	}
-	file.Close()
-	source := (&url.URL{Scheme: "file", Path: path}).String() + "?_pragma=busy_timeout(10000)"
-	writer, writerErr := sql.Open("sqlite", source+"&_pragma=journal_mode(WAL)&_pragma=synchronous(FULL)&_pragma=foreign_keys(1)&_txlock=immediate")
-	readers, readersErr := sql.Open("sqlite", source+"&_pragma=query_only(1)")
-	if err := errors.Join(writerErr, readersErr); err != nil {
-		return nil, err
-	}
-	const maxReaders = 8
-	writer.SetMaxOpenConns(1)
-	readers.SetMaxOpenConns(maxReaders)
-	readers.SetMaxIdleConns(maxReaders)
-	s := &Store{Reader: Reader{db: &statements{DB: readers}}, writer: &statements{DB: writer}}
-	s.committed.Store(new(make(chan struct{})))
-	if err := migrate(ctx, writer); err != nil {
-		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), s.Close())
 	}
 	return s, nil
 }
 
-func migrate(ctx context.Context, db *sql.DB) error {
-	files, err := fs.Sub(migrations, "migrations")
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectSQLite3, db, files)
-	if err != nil {
-		return err
-	}
-	current, known, err := provider.GetVersions(ctx)
-	switch {
-	case err != nil, current == known:
-		return err
-	case current > known:
-		return fmt.Errorf("its schema is version %d, and this Writ knows only %d: upgrade Writ", current, known)
-	}
-	_, err = provider.Up(ctx)
-	return err
-}
+// Shared reports whether other replicas may be using the database.
+func (s *Store) Shared() bool { return s.shared }
 
-// Write commits all that change does, or nothing.
+// Write commits all that change does, or nothing. No other replica writes meanwhile, so change must wait for nothing
+// but the database: PostgreSQL ends a transaction that stalls. After an error that IsDown, it may yet have committed.
 func (s *Store) Write(ctx context.Context, change func(Tx) error) error {
-	s.writer.prepareWanted(ctx)
-	tx, err := s.writer.BeginTx(ctx, nil)
-	if err != nil {
-		return err
-	}
-	defer tx.Rollback() //nolint:errcheck // it does nothing after a commit
-	if err := change(Tx{Reader{s.writer, tx}}); err != nil {
-		return err
-	}
-	if err := tx.Commit(); err != nil {
+	if err := s.writer.transact(ctx, func(tx *sql.Tx) error { return change(Tx{Reader{s.writer, tx}}) }); err != nil {
 		return err
 	}
 	close(*s.committed.Swap(new(make(chan struct{}))))
@@ -116,16 +91,22 @@ func (s *Store) Write(ctx context.Context, change func(Tx) error) error {
 
 // Await looks at once and after later commits, until look is satisfied or fails, or ctx ends, which is no error.
 func (s *Store) Await(ctx context.Context, look func() (satisfied bool, err error)) error {
-	// A busy server commits too often to look every time.
-	const pause = 20 * time.Millisecond
-	for {
+	// A busy server commits too often to look every time, and a pause matters less the longer the wait has been.
+	const leastPause, mostPause, mostPoll, share = time.Millisecond, 20 * time.Millisecond, 200 * time.Millisecond, 16
+	for began := time.Now(); ; {
 		committed := *s.committed.Load()
 		if satisfied, err := look(); satisfied || err != nil {
 			return err
 		}
-		time.Sleep(pause)
+		pause := max(leastPause, time.Since(began)/share)
+		var poll <-chan time.Time
+		if s.shared {
+			poll = time.After(min(pause, mostPoll))
+		}
+		time.Sleep(min(pause, mostPause))
 		select {
 		case <-committed:
+		case <-poll:
 		case <-ctx.Done():
 		}
 		if ctx.Err() != nil {

@@ -1,14 +1,23 @@
 package store_test
 
 import (
+	"cmp"
+	"context"
 	"database/sql"
 	"errors"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
+	"time"
 
+	_ "github.com/jackc/pgx/v5/stdlib"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/testbed/services"
 )
 
 func ok(t *testing.T, err error) {
@@ -43,34 +52,109 @@ func holds(t *testing.T, reader store.Reader, want string) {
 	}
 }
 
+// onBoth gives a test the location of an empty database of each kind.
+func onBoth(t *testing.T, test func(t *testing.T, location string)) {
+	t.Run("sqlite", func(t *testing.T) { test(t, filepath.Join(t.TempDir(), "writ.db")) })
+	t.Run("postgres", func(t *testing.T) { test(t, services.Database(t)) })
+}
+
 func TestADatabaseWithANewerSchemaIsRefused(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "writ.db")
-	ok(t, open(t, path).Close())
-	raw, err := sql.Open("sqlite", path)
-	ok(t, err)
-	_, err = raw.Exec("INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, 1)")
-	ok(t, errors.Join(err, raw.Close()))
-	if _, err := store.Open(t.Context(), path); err == nil || !strings.Contains(err.Error(), "version 9999") || !strings.Contains(err.Error(), "upgrade Writ") {
-		t.Fatalf("got %v", err)
-	}
+	onBoth(t, func(t *testing.T, location string) {
+		db := open(t, location)
+		ok(t, db.Close())
+		raw, err := sql.Open(map[bool]string{false: "sqlite", true: "pgx"}[db.Shared()], location)
+		ok(t, err)
+		_, err = raw.Exec("INSERT INTO goose_db_version (version_id, is_applied) VALUES (9999, TRUE)")
+		ok(t, errors.Join(err, raw.Close()))
+		if _, err := store.Open(t.Context(), location); err == nil || !strings.Contains(err.Error(), "version 9999") || !strings.Contains(err.Error(), "upgrade Writ") {
+			t.Fatalf("got %v", err)
+		}
+	})
 }
 
 func TestAFailedTransactionLeavesNothing(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "writ.db")
-	db, failure := open(t, path), errors.New("a later part failed")
-	err := db.Write(t.Context(), func(tx store.Tx) error {
-		ok(t, put(t, tx, "lost"))
-		holds(t, tx.Reader, "lost")
+	onBoth(t, func(t *testing.T, location string) {
+		db, failure := open(t, location), errors.New("a later part failed")
+		err := db.Write(t.Context(), func(tx store.Tx) error {
+			ok(t, put(t, tx, "lost"))
+			holds(t, tx.Reader, "lost")
+			holds(t, db.Reader, "")
+			return failure
+		})
+		if !errors.Is(err, failure) {
+			t.Fatalf("got %v", err)
+		}
 		holds(t, db.Reader, "")
-		return failure
+		ok(t, db.Write(t.Context(), func(tx store.Tx) error { return put(t, tx, "kept") }))
+		ok(t, db.Close())
+		holds(t, open(t, location).Reader, "kept")
 	})
-	if !errors.Is(err, failure) {
-		t.Fatalf("got %v", err)
+}
+
+func TestC8ReplicasLoseNoneOfEachOthersWrites(t *testing.T) {
+	onBoth(t, func(t *testing.T, location string) {
+		const each = 20
+		ctx, replicas := t.Context(), []*store.Store{withRun(t, location), open(t, location)}
+		var writing errgroup.Group
+		for _, db := range slices.Repeat(replicas, each) {
+			writing.Go(func() error {
+				return db.Write(ctx, func(tx store.Tx) error {
+					run, err := tx.Run(ctx, "run")
+					run.Spent.Requests++
+					return cmp.Or(err, tx.UpdateRun(ctx, run), tx.Append(ctx, run.ID, ledger.Entry{Kind: ledger.Use}))
+				})
+			})
+		}
+		ok(t, writing.Wait())
+		equal(t, must(replicas[0].Run(ctx, "run")).Spent.Requests, 2*each)
+		equal(t, must(replicas[1].Tip(ctx, "run")).Seq, 2*each)
+	})
+}
+
+func TestReplicasMayStartTogether(t *testing.T) {
+	location := services.Database(t)
+	var starting errgroup.Group
+	for range 4 {
+		starting.Go(func() error {
+			db, err := store.Open(t.Context(), location)
+			if err != nil {
+				return err
+			}
+			return db.Close()
+		})
 	}
-	holds(t, db.Reader, "")
-	ok(t, db.Write(t.Context(), func(tx store.Tx) error { return put(t, tx, "kept") }))
-	ok(t, db.Close())
-	holds(t, open(t, path).Reader, "kept")
+	ok(t, starting.Wait())
+}
+
+func TestAWaitEndsAtACommit(t *testing.T) {
+	onBoth(t, func(t *testing.T, location string) {
+		db := open(t, location)
+		writer, looks := db, 0
+		if db.Shared() {
+			writer = open(t, location)
+		}
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		ok(t, db.Await(ctx, func() (bool, error) {
+			looks++
+			return looks > 1, writer.Write(ctx, func(tx store.Tx) error { return put(t, tx, "kept") })
+		}))
+		equal(t, looks, 2)
+	})
+}
+
+func TestTextSortsByItsBytesAndAnyMayBeLookedUp(t *testing.T) {
+	onBoth(t, func(t *testing.T, location string) {
+		db := open(t, location)
+		for _, name := range []string{"b", "a_b", "B", "a-c", "a"} {
+			ok(t, db.Write(t.Context(), func(tx store.Tx) error { return put(t, tx, name) }))
+		}
+		holds(t, db.Reader, "B a a-c a_b b")
+		for _, name := range []string{"A", "a\x00", "a\xff"} {
+			_, err := db.Secret(t.Context(), "tenant", name)
+			missing(t, err)
+		}
+	})
 }
 
 func TestTheDatabaseIsPrivateWhateverItsPath(t *testing.T) {

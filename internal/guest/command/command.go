@@ -5,7 +5,6 @@ package command
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"io/fs"
 	"maps"
@@ -42,6 +41,7 @@ type command struct {
 	process *scope.Process
 	// inputTurn holds a token while input is being written, which keeps writes in order.
 	inputTurn chan struct{}
+	writers   []*writer
 	timedOut  atomic.Bool
 }
 
@@ -77,7 +77,7 @@ func (c *command) start(request *pb.RunRequest, sandboxEnv map[string]string) er
 	c.inputTurn <- struct{}{}
 	go func() {
 		defer func() { <-c.inputTurn }()
-		_ = c.writeInput(request.GetStdin(), !request.GetKeepStdin() && !c.streams.terminal) // a command need not read it
+		_, _ = c.writeInput(request.GetStdin(), !request.GetKeepStdin() && !c.streams.terminal) // a command need not read it
 	}()
 	go c.supervise(time.Duration(request.GetTimeoutMs()) * time.Millisecond)
 	return nil
@@ -155,39 +155,6 @@ func (c *command) signal(sig unix.Signal) error {
 		c.process.Signal(sig)
 	}
 	return nil
-}
-
-var errInputClosed = errors.New("the command's input is closed")
-
-func (c *command) input(ctx context.Context, data []byte, end bool) error {
-	select {
-	case c.inputTurn <- struct{}{}:
-		defer func() { <-c.inputTurn }()
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-	if c.streams.input.SetWriteDeadline(time.Time{}) != nil {
-		return errInputClosed
-	}
-	defer context.AfterFunc(ctx, func() { _ = c.streams.input.SetWriteDeadline(time.Now()) })()
-	if c.writeInput(data, end) != nil {
-		return cmp.Or(ctx.Err(), errInputClosed)
-	}
-	return nil
-}
-
-func (c *command) writeInput(data []byte, end bool) (err error) {
-	const endOfTransmission = 4
-	if end && c.streams.terminal {
-		data, end = append(data, endOfTransmission), false
-	}
-	if len(data) > 0 {
-		_, err = c.streams.input.Write(data)
-	}
-	if end {
-		c.streams.input.Close()
-	}
-	return err
 }
 
 func (c *command) info() *pb.CommandInfo {

@@ -21,6 +21,8 @@ const (
 	maxRunning = 256
 	// maxFinished is how many ended commands can still be attached to.
 	maxFinished = 32
+	// maxRemembered is how many commands are known by their IDs, so that none is started twice.
+	maxRemembered = 4096
 	// maxListedArgv keeps a listing within one message.
 	maxListedArgv = 2048
 )
@@ -33,6 +35,26 @@ type Service struct {
 	mu sync.Mutex
 	// commands are in the order of their start.
 	commands []*command
+	starts   []*start
+}
+
+// start is the one attempt to start a command.
+type start struct {
+	id   string
+	done chan struct{}
+	err  error
+}
+
+// claim returns a command's start, and whether that is up to the caller.
+func (s *Service) claim(id string) (_ *start, first bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if at := slices.IndexFunc(s.starts, func(known *start) bool { return known.id == id }); at >= 0 {
+		return s.starts[at], false
+	}
+	claimed := &start{id: id, done: make(chan struct{})}
+	s.starts = append(s.starts[max(len(s.starts)-maxRemembered, 0):], claimed)
+	return claimed, true
 }
 
 // NewService runs commands with env as the base of their environment.
@@ -40,39 +62,63 @@ func NewService(scopes *scope.Set, env map[string]string) *Service {
 	return &Service{scopes: scopes, env: env}
 }
 
-// Run starts a command and, unless it is in the background, follows it.
+// Run starts a command unless it has before, and follows it unless it is in the background.
 func (s *Service) Run(ctx context.Context, request *pb.RunRequest, stream *connect.ServerStream[pb.CommandEvent]) error {
+	claimed, first := s.claim(request.GetCommand())
+	var c *command
+	if first {
+		var detach func()
+		if c, detach, claimed.err = s.start(ctx, request); detach != nil {
+			defer detach()
+		}
+		close(claimed.done)
+	}
+	if <-claimed.done; claimed.err != nil {
+		return claimed.err
+	}
+	if !first {
+		var err error
+		if c, err = s.find(claimed.id); err != nil {
+			return connect.NewError(connect.CodeDataLoss, errors.New("the command has ended, and its result is no longer kept"))
+		}
+	}
+	if request.GetBackground() {
+		return stream.Send(startedEvent(c))
+	}
+	return c.serve(ctx, request.GetFollower(), 0, stream)
+}
+
+// start attaches a foreground command's follower first, so that none of its output is dropped.
+func (s *Service) start(ctx context.Context, request *pb.RunRequest) (c *command, detach func(), err error) {
 	if len(request.GetArgv()) == 0 {
-		return connect.NewError(connect.CodeInvalidArgument, errors.New("argv is empty"))
+		return nil, nil, connect.NewError(connect.CodeInvalidArgument, errors.New("argv is empty"))
 	}
 	within, err := s.scopes.OfCall(ctx)
 	if err != nil {
-		return scope.Refusal(err)
+		return nil, nil, scope.Refusal(err)
 	}
 	if running := s.forgetOldest(); running >= maxRunning {
-		return connect.NewError(connect.CodeResourceExhausted, fmt.Errorf("%d commands are running, which is the limit", maxRunning))
+		return nil, nil, connect.NewError(connect.CodeResourceExhausted, fmt.Errorf("%d commands are running, which is the limit", maxRunning))
 	}
-	c := newCommand(within, request)
-	attached := c.output.attach(0)
-	defer attached.detach()
+	if c = newCommand(within, request); !request.GetBackground() {
+		c.output.deserted = func() { _ = c.signal(unix.SIGKILL) } // if this fails, the step's end still kills it
+		detach = c.output.attach(request.GetFollower(), 0)
+	}
 	if err := c.start(request, s.env); err != nil {
-		return scope.Refusal(err)
+		return c, detach, scope.Refusal(err)
 	}
 	s.mu.Lock()
+	defer s.mu.Unlock()
 	s.commands = append(s.commands, c)
-	s.mu.Unlock()
+	return c, detach, nil
+}
 
-	err = stream.Send(startedEvent(c))
-	if request.GetBackground() {
+func (c *command) serve(ctx context.Context, follower string, offset int64, stream *connect.ServerStream[pb.CommandEvent]) error {
+	defer c.output.attach(follower, offset)()
+	if err := stream.Send(startedEvent(c)); err != nil {
 		return err
 	}
-	if err == nil {
-		err = attached.follow(ctx, stream.Send)
-	}
-	if err != nil {
-		return errors.Join(err, c.signal(unix.SIGKILL))
-	}
-	return nil
+	return c.output.follow(ctx, offset, stream.Send)
 }
 
 func startedEvent(c *command) *pb.CommandEvent {
@@ -88,7 +134,7 @@ func (s *Service) forgetOldest() (running int) {
 	for i, c := range slices.Backward(slices.Clone(s.commands)) {
 		if c.output.result() == nil {
 			running++
-		} else if finished++; finished > maxFinished {
+		} else if finished++; finished > maxFinished && !c.output.awaited() {
 			s.commands = slices.Delete(s.commands, i, i+1)
 		}
 	}
@@ -111,12 +157,20 @@ func (s *Service) Attach(ctx context.Context, request *pb.AttachRequest, stream 
 	if err != nil {
 		return err
 	}
-	attached := c.output.attach(request.GetOffset())
-	defer attached.detach()
-	if err := stream.Send(startedEvent(c)); err != nil {
-		return err
+	return c.serve(ctx, request.GetFollower(), request.GetOffset(), stream)
+}
+
+// Acknowledge notes how far a follower has got.
+func (s *Service) Acknowledge(_ context.Context, request *pb.Acknowledgement) (*pb.AcknowledgeResponse, error) {
+	c, err := s.find(request.GetCommand())
+	if err != nil {
+		return nil, err
 	}
-	return attached.follow(ctx, stream.Send)
+	c.output.acknowledge(request.GetFollower(), request.GetOffset(), request.GetLeave())
+	if request.GetKill() && c.output.result() == nil {
+		err = c.signal(unix.SIGKILL)
+	}
+	return &pb.AcknowledgeResponse{}, err
 }
 
 // Input returns when the command's input has taken the data.
@@ -125,7 +179,7 @@ func (s *Service) Input(ctx context.Context, request *pb.InputRequest) (*pb.Inpu
 	if err != nil {
 		return nil, err
 	}
-	if err := c.input(ctx, request.GetData(), request.GetClose()); err != nil {
+	if err := c.input(ctx, request); err != nil {
 		return nil, connect.NewError(connect.CodeAlreadyExists, err)
 	}
 	return &pb.InputResponse{}, nil

@@ -12,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
@@ -118,7 +119,7 @@ func pump(stream *os.File, out *output, stderr bool, copied func()) {
 		}
 	}
 	// What was written before the deadline may still be in the pipe, which holds no more than this.
-	for left := maxKeptOutput; left > 0 && errors.Is(err, os.ErrDeadlineExceeded); {
+	for left := layout.KeptOutput; left > 0 && errors.Is(err, os.ErrDeadlineExceeded); {
 		var n int
 		if withDescriptor(stream, func(fd int) (err error) { n, err = unix.Read(fd, buffer); return err }) != nil || n == 0 {
 			break

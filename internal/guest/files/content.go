@@ -39,6 +39,9 @@ func (s Service) Read(ctx context.Context, target *pb.Target, stream *connect.Se
 		if err != nil {
 			return err
 		}
+		if _, err := file.Seek(target.GetOffset(), io.SeekStart); err != nil {
+			return named("read", resolved, err)
+		}
 		chunk, buffer := &pb.FileChunk{Info: info}, make([]byte, min(status.Size()+1, chunkSize))
 		for v.ctx.Err() == nil {
 			n, err := io.ReadFull(file, buffer)

@@ -23,6 +23,8 @@ type host struct {
 	sending sync.Mutex
 	stream  *connect.BidiStream[pb.InsideAnswer, pb.InsideQuestion]
 	gone    chan struct{}
+	// replaced is closed when the host of a later execution has called.
+	replaced chan struct{}
 
 	mu      sync.Mutex
 	lastID  uint64
@@ -31,8 +33,11 @@ type host struct {
 
 // ServeHost sends questions over the stream until it ends.
 func (d *Desk) ServeHost(stream *connect.BidiStream[pb.InsideAnswer, pb.InsideQuestion]) error {
-	h := &host{stream: stream, gone: make(chan struct{}), waiting: map[uint64]chan *pb.InsideAnswer{}}
+	h := &host{stream: stream, gone: make(chan struct{}), replaced: make(chan struct{}), waiting: map[uint64]chan *pb.InsideAnswer{}}
 	d.mu.Lock()
+	if d.host != nil {
+		close(d.host.replaced)
+	}
 	d.host = h
 	d.mu.Unlock()
 	d.greet()
@@ -56,14 +61,54 @@ func (d *Desk) ServeHost(stream *connect.BidiStream[pb.InsideAnswer, pb.InsideQu
 	}
 }
 
+// findHost waits, after a restore, for the new host to call.
 func (d *Desk) findHost() (*host, error) {
-	<-d.greeted
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if d.host == nil {
-		return nil, errOff
+	const activation = time.Minute
+	for <-d.greeted; ; {
+		d.mu.Lock()
+		h := d.host
+		d.mu.Unlock()
+		if h == nil {
+			return nil, errOff
+		}
+		if !h.isGone() {
+			return h, nil
+		}
+		select {
+		case <-h.replaced:
+		case <-time.After(activation):
+			return nil, errOff
+		}
 	}
-	return d.host, nil
+}
+
+func (h *host) isGone() bool {
+	select {
+	case <-h.gone:
+		return true
+	default:
+		return false
+	}
+}
+
+// keep has each later host take a granted step over until it is unwanted, and then releases it. It returns why it could not be kept.
+func (d *Desk) keep(h *host, granted *pb.InsideAnswer, renew bool, unwanted <-chan struct{}) (refusal string) {
+	for step := granted.GetStep(); ; {
+		select {
+		case <-h.gone:
+		case <-unwanted:
+			if closed := h.ask(&pb.InsideQuestion{Id: granted.GetId(), Release: true}); !h.isGone() {
+				return closed.GetRefusal()
+			}
+		}
+		var err error
+		if h, err = d.findHost(); err != nil {
+			return err.Error()
+		}
+		if granted = h.ask(&pb.InsideQuestion{Inherited: step, Renew: renew}); granted.GetStep() == "" && !h.isGone() {
+			return granted.GetRefusal()
+		}
+	}
 }
 
 // ask numbers a question that has no ID. A failure to get through is a refusal.
@@ -90,5 +135,5 @@ func (h *host) ask(question *pb.InsideQuestion) *pb.InsideAnswer {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	delete(h.waiting, question.GetId())
-	return &pb.InsideAnswer{Refusal: "the host no longer takes requests from inside"}
+	return &pb.InsideAnswer{Refusal: "the sandbox was paused, moved or forked while it was being decided; ask again"}
 }

@@ -48,28 +48,30 @@ func (s *session) serve(farEnd string) {
 
 	answered := make(chan *pb.InsideAnswer, 1)
 	go func() { answered <- h.ask(&pb.InsideQuestion{Request: s.call.GetRequest(), Renew: s.call.GetRenew()}) }()
-	var (
-		answer *pb.InsideAnswer
-		cut    bool
-	)
+	var answer *pb.InsideAnswer
+	unwanted := make(chan struct{})
 	select {
 	case answer = <-answered:
 		if answer.GetStep() == "" {
 			s.last = refusal(fmt.Errorf("the step was not granted: %s", answer.GetRefusal()))
 			return
 		}
+		refusals := make(chan string)
+		go func() { refusals <- s.desk.keep(h, answer, s.call.GetRenew(), unwanted) }()
+		var cut bool
 		s.last, cut = s.run(answer.GetStep())
+		close(unwanted)
+		if why := <-refusals; cut {
+			s.last.Note = []byte("the step ended before the command did: " + cmp.Or(why, "it expired, or was closed or revoked"))
+		}
 	case sig := <-s.signals:
 		s.last = exit(bySignal+int32(sig), "")
 		s.end()
 		// It may be approved yet, and must then be closed.
-		if answer = <-answered; answer.GetStep() == "" {
-			return
+		close(unwanted)
+		if answer = <-answered; answer.GetStep() != "" {
+			s.desk.keep(h, answer, false, unwanted)
 		}
-	}
-	closed := h.ask(&pb.InsideQuestion{Id: answer.GetId(), Release: true})
-	if cut {
-		s.last.Note = []byte("the step ended before the command did: " + cmp.Or(closed.GetRefusal(), "it expired, or was closed or revoked"))
 	}
 }
 

@@ -47,20 +47,20 @@ func NewSet(forest *tree.Forest, mounts []*pb.Mount) *Set {
 	return &Set{forest: forest, reaper: newReaper(), mounts: mounts, aliases: topLevelLinks(), open: map[string]*Scope{}}
 }
 
-// Open makes a step's scope. Standing's is made when it is first used.
-func (set *Set) Open(spec *pb.OpenScopeRequest) error {
+// Open makes a step's scope, and returns the PID of its init. Standing's is made when it is first used.
+func (set *Set) Open(spec *pb.OpenScopeRequest) (int, error) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	if spec.GetStep() == Standing {
 		set.standing = spec
-		return nil
+		return 0, nil
 	}
 	if set.open[spec.GetStep()] != nil {
-		return errors.New("the step is open already")
+		return 0, errors.New("the step is open already")
 	}
 	s, err := set.newScopeLocked(spec)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	if pid := int(spec.GetAdopt()); pid != 0 {
 		standing, err := set.getLocked(Standing)
@@ -68,11 +68,11 @@ func (set *Set) Open(spec *pb.OpenScopeRequest) error {
 			s.loan, err = standing.lend(pid, s.Step)
 		}
 		if err != nil {
-			return errors.Join(fmt.Errorf("adopt process %d: %w", pid, err), s.close())
+			return 0, errors.Join(fmt.Errorf("adopt process %d: %w", pid, err), s.close())
 		}
 	}
 	set.open[s.Step] = s
-	return nil
+	return s.initPID, nil
 }
 
 func (set *Set) newScopeLocked(spec *pb.OpenScopeRequest) (*Scope, error) {

@@ -26,8 +26,11 @@ const elevator = layout.Dir + "/elevate/env"
 // elevated marks the second pass, after the elevator.
 const elevated = "WRIT_SUDO"
 
-// Install puts the elevator in place.
+// Install puts the elevator in place, unless it came with a snapshot's files.
 func Install() error {
+	if _, err := os.Lstat(elevator); err == nil {
+		return nil
+	}
 	program, err := os.ReadFile("/usr/bin/env")
 	if err != nil {
 		return err

@@ -17,11 +17,20 @@ var ErrNoOwner = errors.New("no single step holds that connection")
 
 // Owner finds the tree that holds the guest's end of a TCP connection.
 func (f *Forest) Owner(source, destination netip.AddrPort) (*Tree, error) {
-	sockets, err := findSockets(source, destination)
-	if err != nil {
-		return nil, err
-	}
-	return f.Holder(sockets...)
+	return f.findHolder(func(table string) []string { return matchingSockets(table, source, destination) })
+}
+
+// Listener finds a tree of the one step that listens on a port.
+func (f *Forest) Listener(port uint16) (*Tree, error) {
+	return f.findHolder(func(table string) (sockets []string) {
+		const listening = "0A"
+		for line := range strings.Lines(table) {
+			if fields := strings.Fields(line); len(fields) > inode && fields[state] == listening && strings.HasSuffix(fields[local], fmt.Sprintf(":%04X", port)) {
+				sockets = append(sockets, "socket:["+fields[inode]+"]")
+			}
+		}
+		return sockets
+	})
 }
 
 // Holder finds a tree of the one step that holds the sockets, which are named as in /proc/PID/fd.
@@ -57,24 +66,24 @@ func (t *Tree) holdsSocket(socket string) bool {
 	})
 }
 
-// findSockets returns every socket that the connection could be, named as in /proc/PID/fd.
-func findSockets(source, destination netip.AddrPort) ([]string, error) {
+// Columns of /proc/net/tcp.
+const local, remote, state, inode = 1, 2, 3, 9
+
+// findHolder is Holder for the sockets that are picked from the kernel's tables.
+func (f *Forest) findHolder(pick func(table string) []string) (*Tree, error) {
 	var sockets []string
 	for _, name := range []string{"/proc/net/tcp", "/proc/net/tcp6"} {
 		table, err := os.ReadFile(name)
 		if err != nil {
 			return nil, err
 		}
-		sockets = append(sockets, matchingSockets(string(table), source, destination)...)
+		sockets = append(sockets, pick(string(table))...)
 	}
-	return sockets, nil
+	return f.Holder(sockets...)
 }
 
 func matchingSockets(table string, source, destination netip.AddrPort) (sockets []string) {
-	const (
-		local, remote, state, inode = 1, 2, 3, 9
-		synSent                     = "02"
-	)
+	const synSent = "02"
 	// A dual-stack socket lists an IPv4 address as its last word.
 	from, to := tableAddress(source), tableAddress(destination)
 	for line := range strings.Lines(table) {

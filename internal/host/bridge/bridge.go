@@ -5,17 +5,21 @@ package bridge
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
+	"os"
+	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
+	"golang.org/x/time/rate"
 
 	"github.com/writ-sandbox/writ/internal/authority/grant"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/authority/signing"
 	"github.com/writ-sandbox/writ/internal/host/journal"
+	"github.com/writ-sandbox/writ/internal/host/substrate"
 	"github.com/writ-sandbox/writ/internal/wire/guard"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -36,23 +40,40 @@ type Config struct {
 	Journal *journal.Journal
 	// End kills the whole sandbox.
 	End func(reason string)
+	// AwaitLease returns once the worker has its lease.
+	AwaitLease func(context.Context) error
+	Freezer    substrate.Freezer
+	SaveDir    *os.Root
+	// Heritage has only a marker, unless the guest's memory was restored.
+	Heritage *pb.HostState
 }
 
 // Bridge has no identity, and admits nothing, until it is activated.
 type Bridge struct {
 	config Config
 	guest  pb.GuestServiceClient
-	calls  chan struct{}
-
+	// leased carries callers' bytes to and from the guest.
+	leased    http.RoundTripper
+	door      door
 	questions questions
-	claimed   atomic.Bool
+	portPace  *rate.Limiter
 	keys      atomic.Pointer[signing.KeySet]
+	route     atomic.Pointer[identity.Route]
 	steps     atomic.Pointer[steps]
+
+	// lifecycle is held through activating and saving.
+	lifecycle               sync.Mutex
+	claimed, frozen         bool
+	activatedTurn, heldTurn int64
 }
 
 // New returns the handler for the host's socket.
 func New(config Config) http.Handler {
-	b := &Bridge{config: config, calls: make(chan struct{}, MaxCalls)}
+	b := &Bridge{
+		config: config, leased: leasedTransport{config.Guest, config.AwaitLease},
+		door:     door{awaitLease: config.AwaitLease, calls: make(chan struct{}, MaxCalls), ports: make(chan struct{}, MaxPortConnections)},
+		portPace: rate.NewLimiter(portRate, portBurst),
+	}
 	b.questions.outbox, b.questions.waiting = make(chan *pb.Ask), map[uint64]waiter{}
 	b.keys.Store(&signing.KeySet{})
 	b.guest = pb.NewGuestServiceClient(guard.Caller{Transport: config.Guest}, "http://guest",
@@ -60,38 +81,69 @@ func New(config Config) http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle(pb.NewHostServiceHandler(b, guard.Uncompressed))
 	_, stepHandler := pb.NewStepServiceHandler(stepService{b}, guard.Uncompressed)
-	guard.Protect(mux, b, guard.StepService, stepHandler)
+	guard.Protect(mux, b, guard.StepService, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path != pb.StepServiceCloseProcedure && b.door.isHeld() {
+			guard.Refuse(w, identity.ErrRefreshRoute)
+			return
+		}
+		stepHandler.ServeHTTP(w, r)
+	}))
 	guard.Protect(mux, b, guard.CommandService, http.HandlerFunc(b.relayToGuest))
 	guard.Protect(mux, b, guard.FileService, http.HandlerFunc(b.relayToGuest))
+	guard.Protect(mux, b, guard.PortService, http.HandlerFunc(b.connectPort))
 	return mux
 }
 
 // Keys implements guard.Receiver.
 func (b *Bridge) Keys() signing.KeySet { return *b.keys.Load() }
 
-// Admit implements guard.Receiver.
-func (b *Bridge) Admit(_ *http.Request, granted grant.Grant) error {
-	s := b.steps.Load()
-	if s == nil {
+// Admit implements guard.Receiver. Without the lease a call waits, unless it only takes authority away.
+func (b *Bridge) Admit(r *http.Request, granted grant.Grant) error {
+	closing := r.URL.Path == pb.StepServiceCloseProcedure
+	if !closing && b.config.AwaitLease(r.Context()) != nil {
 		return identity.ErrDeny
 	}
-	return s.route.Admit(granted.Route)
+	route := b.route.Load()
+	if route == nil {
+		return identity.ErrDeny
+	}
+	if closing && granted.Route.Continues(*route) {
+		return nil
+	}
+	return route.Admit(granted.Route)
 }
 
 func (b *Bridge) relayToGuest(w http.ResponseWriter, r *http.Request) {
-	step := guard.Grant(r.Context()).Step
-	if !b.steps.Load().isOpen(step) {
+	step, s := guard.Grant(r.Context()).Step, b.steps.Load()
+	if !b.door.isHeld() {
+		s.awaitGrant(r.Context(), step)
+	}
+	leave := b.door.enter(w, r, !slices.Contains(resumable, r.URL.Path))
+	if leave == nil {
+		return
+	}
+	defer leave()
+	if !s.isOpen(step) {
 		relay.Fail(w, r, connect.CodeFailedPrecondition, errStepEnded)
 		return
 	}
-	select {
-	case b.calls <- struct{}{}:
-		defer func() { <-b.calls }()
-	default:
-		relay.Fail(w, r, connect.CodeResourceExhausted, fmt.Errorf("the sandbox has %d calls open, which is the limit", MaxCalls))
-		return
+	relay.Forward(w, r, relay.Hop{Transport: b.leased, Header: http.Header{layout.StepHeader: {step}}})
+}
+
+// Retain closes the steps whose end the control plane recorded while it could not reach this host.
+func (b *Bridge) Retain(_ context.Context, request *pb.RetainRequest) (*pb.RetainResponse, error) {
+	if s := b.steps.Load(); s != nil {
+		ended := request.GetEnded()
+		for _, step := range s.describe() {
+			if !step.GetEnded() && !slices.Contains(request.GetSteps(), step.GetStep()) {
+				ended = append(ended, step.GetStep())
+			}
+		}
+		for _, id := range ended {
+			s.disown(id)
+		}
 	}
-	relay.Forward(w, r, relay.Hop{Transport: b.config.Guest, Header: http.Header{layout.StepHeader: {step}}})
+	return &pb.RetainResponse{}, nil
 }
 
 // SetKeys replaces the keys that grants are checked against.
@@ -108,6 +160,8 @@ func (b *Bridge) AwaitJournal(ctx context.Context, request *pb.AwaitJournalReque
 	return &pb.AwaitJournalResponse{}, b.config.Journal.Await(ctx, request.GetOffset())
 }
 
+var errOthersGrant = connect.NewError(connect.CodeUnauthenticated, errors.New("the step's grant is not for this step of this execution"))
+
 // stepService is the pb.StepServiceHandler. Its calls have been admitted, so the bridge is active.
 type stepService struct{ *Bridge }
 
@@ -115,7 +169,7 @@ func (s stepService) Open(ctx context.Context, holding *pb.Holding) (*pb.OpenRes
 	call := guard.Grant(ctx)
 	held, err := grant.Verify(s.Keys(), holding.GetGrant(), grant.Holding, time.Now())
 	if err != nil || held.Route != call.Route || held.Step != call.Step {
-		return nil, connect.NewError(connect.CodeUnauthenticated, errors.New("the step's grant is not for this step of this execution"))
+		return nil, errOthersGrant
 	}
 	return &pb.OpenResponse{}, s.steps.Load().open(held, holding.GetCredentials())
 }

@@ -32,7 +32,9 @@ type insideStream interface {
 
 // insiders are the steps that a guest has asked for and not yet released.
 type insiders struct {
-	ask  func(context.Context, *pb.Ask) (*pb.Answer, error)
+	ask func(context.Context, *pb.Ask) (*pb.Answer, error)
+	// left is how long a step is still open for.
+	left func(step string) time.Duration
 	pace *rate.Limiter
 
 	sending sync.Mutex
@@ -50,13 +52,13 @@ func (b *Bridge) serveInside() {
 		connect.WithReadMaxBytes(layout.MaxInsideRequest+insideFraming), connect.WithAcceptCompression("gzip", nil, nil))
 	// Sending nothing starts the call.
 	if stream, err := guest.Inside(ctx); err == nil && stream.Send(nil) == nil {
-		serveInsiders(ctx, stream, b.ask)
+		serveInsiders(ctx, stream, b.ask, b.steps.Load().left)
 	}
 }
 
 // serveInsiders returns when the stream ends or breaks a rule. The end of ctx then closes the steps.
-func serveInsiders(ctx context.Context, guest insideStream, ask func(context.Context, *pb.Ask) (*pb.Answer, error)) {
-	in := &insiders{ask: ask, guest: guest, pace: rate.NewLimiter(insideRate, insideBurst), releases: map[uint64]context.CancelFunc{}}
+func serveInsiders(ctx context.Context, guest insideStream, ask func(context.Context, *pb.Ask) (*pb.Answer, error), left func(string) time.Duration) {
+	in := &insiders{ask: ask, left: left, guest: guest, pace: rate.NewLimiter(insideRate, insideBurst), releases: map[uint64]context.CancelFunc{}}
 	for {
 		if question, err := guest.Receive(); err != nil || !in.take(ctx, question) {
 			return
@@ -99,7 +101,7 @@ func (in *insiders) hold(ctx, wanted context.Context, question *pb.InsideQuestio
 		return err.Error()
 	}
 	// A release does not cut this short, or the guest could leave any number of requests waiting.
-	opened, err := in.ask(ctx, &pb.Ask{Question: &pb.Ask_Open{Open: question.GetRequest()}})
+	opened, err := in.open(ctx, question)
 	if refusal := refusalOf(opened, err); refusal != "" {
 		return refusal
 	}
@@ -115,6 +117,17 @@ func (in *insiders) hold(ctx, wanted context.Context, question *pb.InsideQuestio
 	// If this fails, the step's deadline still ends it.
 	_, _ = in.ask(closing, &pb.Ask{Step: opened.GetStep(), Question: &pb.Ask_Close{Close: true}})
 	return refusal
+}
+
+func (in *insiders) open(ctx context.Context, question *pb.InsideQuestion) (*pb.Answer, error) {
+	step := question.GetInherited()
+	if step == "" {
+		return in.ask(ctx, &pb.Ask{Question: &pb.Ask_Open{Open: question.GetRequest()}})
+	}
+	if left := in.left(step); left > 0 {
+		return &pb.Answer{Step: step, TtlMs: left.Milliseconds()}, nil
+	}
+	return &pb.Answer{Code: "step_ended", Detail: "it was not granted to this execution"}, nil
 }
 
 // renew returns when the step is no longer wanted, or with why it cannot be kept.

@@ -34,7 +34,7 @@ func playInside(t *testing.T, play func(*testing.T, *insideScene)) {
 		s := &insideScene{questions: make(chan *pb.InsideQuestion, 1000), answers: make(chan *pb.InsideAnswer, 1000), ctx: ctx}
 		go func() {
 			defer cancel()
-			serveInsiders(ctx, s, s.ask)
+			serveInsiders(ctx, s, s.ask, nil)
 		}()
 		defer close(s.questions)
 		play(t, s)

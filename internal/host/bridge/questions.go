@@ -64,6 +64,9 @@ func (b *Bridge) ask(ctx context.Context, question *pb.Ask) (*pb.Answer, error) 
 		if answer == nil {
 			return nil, errUnreachable
 		}
+		if answer.GetStep() != "" {
+			b.steps.Load().awaitGrant(ctx, answer.GetStep())
+		}
 		return answer, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()

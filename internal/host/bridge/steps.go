@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/grant"
-	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/host/gateway"
 	"github.com/writ-sandbox/writ/internal/host/journal"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -31,11 +31,12 @@ var errStepEnded = errors.New("the step is not open")
 
 // steps are the open and the lately ended steps of one execution.
 type steps struct {
-	route      identity.Route
 	guest      pb.GuestServiceClient
 	gateway    *gateway.Gateway
 	journal    *journal.Journal
 	endSandbox func(reason string)
+	// thawed is read-locked around what the guest has a deadline for, and locked while the guest is frozen.
+	thawed sync.RWMutex
 
 	mu    sync.Mutex
 	known map[string]*step
@@ -47,31 +48,76 @@ type step struct {
 	revision int64
 	expiry   *time.Timer
 	ended    bool
+	// disowned needs no lock, so that it holds at once.
+	disowned atomic.Bool
 	closeErr error
 
-	// deadline has a monotonic reading, and is zero unless the step is open. steps.mu guards it.
+	// arrived is closed once the step has been opened or closed.
+	arrived chan struct{}
+
+	// steps.mu guards the rest. deadline has a monotonic reading, and is zero unless the step is open.
 	deadline time.Time
+	// initPID is set while the guest has a scope for the step.
+	initPID   int32
+	authority *capability.Authority
+	ports     []*portConnection
+}
+
+func (st *step) settled() bool {
+	select {
+	case <-st.arrived:
+		return true
+	default:
+		return false
+	}
+}
+
+// awaitGrant lets a call wait for its step, which the control plane records as open before it tells the host.
+func (s *steps) awaitGrant(ctx context.Context, id string) {
+	if id == standing {
+		return
+	}
+	if st := s.lookup(id); !st.settled() {
+		select {
+		case <-st.arrived:
+		case <-ctx.Done():
+		case <-time.After(GuestDeadline):
+		}
+	}
 }
 
 func (s *steps) lookup(id string) *step {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.known[id] == nil {
-		s.known[id] = &step{}
+		s.known[id] = &step{arrived: make(chan struct{})}
 	}
 	return s.known[id]
 }
 
-func (s *steps) isOpen(id string) bool {
+func (s *steps) isOpen(id string) bool { return id == standing || s.left(id) > 0 }
+
+func (s *steps) left(id string) time.Duration {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return id == standing || (s.known[id] != nil && time.Now().Before(s.known[id].deadline))
+	if s.known[id] == nil {
+		return 0
+	}
+	return time.Until(s.known[id].deadline)
 }
 
 func (s *steps) setDeadline(st *step, deadline time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	st.deadline = deadline
+	if st.deadline = deadline; !st.settled() {
+		close(st.arrived)
+	}
+}
+
+func (s *steps) setInit(st *step, pid int32) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	st.initPID = pid
 }
 
 // open opens a step, or replaces the terms of standing or of a step that is still open.
@@ -83,33 +129,59 @@ func (s *steps) open(held grant.Grant, credentials map[string]*pb.Credential) er
 	defer st.change.Unlock()
 	isNew := st.expiry == nil
 	switch {
-	case st.ended:
+	case st.ended, st.disowned.Load():
 		return connect.NewError(connect.CodeFailedPrecondition, errStepEnded)
-	case (!isNew || held.Step == standing) && held.Terms.Revision <= st.revision:
-		return nil
 	case held.Step == standing:
-		st.revision = held.Terms.Revision
-		s.gateway.Narrow(standing, held.Terms.Authority, upstreams(held.Terms, credentials))
+		// Its revision follows the run's labels, so the same one can bring fresh credentials.
+		if held.Terms.Revision >= st.revision {
+			s.narrow(st, held, credentials)
+		}
+		return nil
+	case !isNew && held.Terms.Revision <= st.revision:
 		return nil
 	case !deadline.After(now), !isNew && !st.expiry.Stop():
 		return connect.NewError(connect.CodeFailedPrecondition, errors.Join(errStepEnded, s.closeLocked(held.Step, st)))
-	}
-	if isNew {
-		if err := s.install(held, credentials); err != nil {
+	case isNew:
+		if err := s.installOnce(st, held, credentials, deadline); err != nil {
 			_ = s.closeLocked(held.Step, st) // its failure ends the sandbox
 			return err
 		}
-	} else {
-		s.gateway.Narrow(held.Step, held.Terms.Authority, upstreams(held.Terms, credentials))
+	default:
+		s.narrow(st, held, credentials)
+		s.setDeadline(st, deadline)
 	}
-	st.revision = held.Terms.Revision
-	s.setDeadline(st, deadline)
 	st.expiry = time.AfterFunc(time.Until(deadline), func() { _ = s.close(held.Step) })
 	return nil
 }
 
+func (s *steps) narrow(st *step, held grant.Grant, credentials map[string]*pb.Credential) {
+	st.revision = held.Terms.Revision
+	s.setAuthority(st, portAuthority(held.Terms))
+	s.gateway.Narrow(held.Step, held.Terms.Authority, upstreams(held.Terms, credentials))
+}
+
+// portAuthority is nil for a loan, which has no processes to listen.
+func portAuthority(terms *grant.Terms) *capability.Authority {
+	if terms.Borrower != nil {
+		return nil
+	}
+	return &terms.Authority
+}
+
+// installOnce is one act as far as a snapshot can tell.
+func (s *steps) installOnce(st *step, held grant.Grant, credentials map[string]*pb.Credential, deadline time.Time) error {
+	s.thawed.RLock()
+	defer s.thawed.RUnlock()
+	if err := s.install(st, held, credentials); err != nil {
+		return err
+	}
+	st.revision = held.Terms.Revision
+	s.setDeadline(st, deadline)
+	return nil
+}
+
 // install asks the guest first, so that one which stalls holds no authority meanwhile.
-func (s *steps) install(held grant.Grant, credentials map[string]*pb.Credential) error {
+func (s *steps) install(st *step, held grant.Grant, credentials map[string]*pb.Credential) error {
 	authority := held.Terms.Authority
 	if borrower := held.Terms.Borrower; borrower != nil {
 		s.gateway.Lend(held.Step, gateway.Owner(*borrower), authority, upstreams(held.Terms, credentials))
@@ -124,9 +196,15 @@ func (s *steps) install(held grant.Grant, credentials map[string]*pb.Credential)
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), GuestDeadline)
 	defer cancel()
-	if _, err := s.guest.OpenScope(ctx, scope); err != nil {
-		return err
+	// A step that came with a snapshot has its scope.
+	if st.initPID == 0 {
+		opened, err := s.guest.OpenScope(ctx, scope)
+		if err != nil {
+			return err
+		}
+		s.setInit(st, opened.GetInitPid())
 	}
+	s.setAuthority(st, portAuthority(held.Terms))
 	s.gateway.Open(held.Step, authority, upstreams(held.Terms, credentials))
 	return nil
 }
@@ -141,6 +219,15 @@ func upstreams(terms *grant.Terms, credentials map[string]*pb.Credential) map[st
 		all[host] = upstream
 	}
 	return all
+}
+
+// disown cuts a step's traffic at once. A guest that is frozen ends its processes when it runs again.
+func (s *steps) disown(id string) {
+	st := s.lookup(id)
+	st.disowned.Store(true)
+	s.gateway.End(id)
+	s.setAuthority(st, nil)
+	go s.close(id) //nolint:errcheck // its failure ends the sandbox
 }
 
 // close also ends a step whose grant has yet to arrive.
@@ -161,8 +248,12 @@ func (s *steps) closeLocked(id string, st *step) error {
 		st.expiry.Stop()
 	}
 	s.gateway.End(id)
+	s.setAuthority(st, nil)
 	s.setDeadline(st, time.Time{})
 	s.journal.Settle()
+	s.thawed.RLock()
+	defer s.thawed.RUnlock()
+	defer s.setInit(st, 0)
 	time.AfterFunc(remembered, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()

@@ -69,6 +69,9 @@ func (s *step) resolve(ctx context.Context, name string, search bool) ([]netip.A
 	if time.Now().Before(cached.expires) {
 		return cached.addresses, nil
 	}
+	if err := s.gateway.config.Gate(ctx); err != nil {
+		return nil, err
+	}
 	ctx, cancel := context.WithTimeout(ctx, DialTimeout)
 	defer cancel()
 	addresses, err := s.gateway.config.Resolve(ctx, name)
@@ -92,6 +95,9 @@ func (s *step) dial(ctx context.Context, t target) (*upstreamConn, error) {
 		return nil, errStepEnded
 	}
 	defer s.leave()
+	if err := s.gateway.config.Gate(ctx); err != nil {
+		return nil, err
+	}
 	if !s.gateway.upstreamConnections.take() {
 		return nil, errTooManyUpstreams
 	}
@@ -101,7 +107,9 @@ func (s *step) dial(ctx context.Context, t target) (*upstreamConn, error) {
 		return nil, errUnreachable
 	}
 	conn := &upstreamConn{Conn: raw, step: s}
+	conn.open, conn.closed = context.WithCancel(context.Background())
 	if !s.hold(conn) {
+		conn.closed()
 		_ = raw.Close()
 		s.gateway.upstreamConnections.give()
 		return nil, errStepEnded
@@ -130,9 +138,27 @@ type upstreamConn struct {
 	net.Conn
 	step     *step
 	released sync.Once
+	open     context.Context
+	closed   context.CancelFunc
+}
+
+func (c *upstreamConn) Read(data []byte) (int, error) {
+	n, err := c.Conn.Read(data)
+	if c.step.gateway.config.Gate(c.open) != nil {
+		return 0, net.ErrClosed
+	}
+	return n, err
+}
+
+func (c *upstreamConn) Write(data []byte) (int, error) {
+	if c.step.gateway.config.Gate(c.open) != nil {
+		return 0, net.ErrClosed
+	}
+	return c.Conn.Write(data)
 }
 
 func (c *upstreamConn) Close() error {
+	c.closed()
 	err := c.Conn.Close()
 	c.released.Do(func() {
 		c.step.gateway.upstreamConnections.give()

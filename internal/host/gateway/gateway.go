@@ -55,6 +55,11 @@ type Config struct {
 	// called. An error's text is shown to the guest. Without it, nothing is held.
 	Hold func(ctx context.Context, owner Owner, needs capability.Capability) error
 
+	// Gate waits while no traffic may pass, or until ctx ends. Without it, traffic always may.
+	Gate func(ctx context.Context) error
+	// Names and Used, which is by step, come from the gateway that a snapshot was taken behind.
+	Names []string
+	Used  map[string][]byte
 	// Resolve and Dial reach upstreams; by default they are the system's.
 	// Dial is given only addresses that have passed the address check.
 	Resolve func(ctx context.Context, host string) ([]netip.Addr, error)
@@ -63,10 +68,11 @@ type Config struct {
 
 // A Gateway serves one sandbox. Its methods may be called concurrently.
 type Gateway struct {
-	config   Config
-	resolver *resolver.Resolver
-	leaves   *leafCache
-	server   *server
+	config    Config
+	resolver  *resolver.Resolver
+	leaves    *leafCache
+	server    *server
+	inherited map[string][]usedAllowance
 	// nobody holds no authority, and owns all that no open step does.
 	nobody *step
 
@@ -89,6 +95,9 @@ func New(config Config) (*Gateway, error) {
 	if config.Resolve == nil {
 		config.Resolve = systemResolve
 	}
+	if config.Gate == nil {
+		config.Gate = func(context.Context) error { return nil }
+	}
 	if config.Dial == nil {
 		config.Dial = systemDial
 	}
@@ -108,6 +117,9 @@ func New(config Config) (*Gateway, error) {
 	}
 	g.resolver = resolver.New(g.recordRefusedQuery)
 	g.nobody = newStep(g, "")
+	if err := g.inherit(); err != nil {
+		return nil, fmt.Errorf("take over from a snapshot: %w", err)
+	}
 	g.server = startServer()
 	g.close = sync.OnceValue(g.shutDown)
 	return g, nil

@@ -39,7 +39,7 @@ type resetter interface{ Reset() }
 
 func newStep(g *Gateway, name string) *step {
 	ctx, cancel := context.WithCancel(context.Background())
-	return &step{
+	s := &step{
 		gateway:    g,
 		ctx:        ctx,
 		cancel:     cancel,
@@ -50,6 +50,8 @@ func newStep(g *Gateway, name string) *step {
 		transports: map[transportKey]*http.Transport{},
 		lookups:    map[string]lookup{},
 	}
+	s.allowances.inherit(g.inherited[name])
+	return s
 }
 
 // whileOpen runs f under the step's lock, unless the step has ended.

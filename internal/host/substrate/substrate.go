@@ -24,6 +24,19 @@ type Spec struct {
 	Mounts   []*pb.Mount
 	Limits   *pb.Limits
 	Network  Network
+	// Origin says which of the snapshot's parts in RestoreDir the guest starts from.
+	Origin     pb.Origin
+	RestoreDir string
+	// Kill lists the inits of the PID namespaces that must not run again after a restore.
+	Kill []int32
+}
+
+// Freezer stops and saves a guest. It works after the host has given up its privileges.
+type Freezer interface {
+	Freeze() error
+	Thaw() error
+	// Save writes a frozen guest's memory and files to the parts that exist in dir. It leaves the files' part empty if they cannot be kept.
+	Save(dir *os.Root) error
 }
 
 // Network is the guest's only link.
@@ -36,6 +49,7 @@ type Network struct {
 
 // Machine is a guest that is starting.
 type Machine struct {
+	Freezer
 	// Control reaches the agent. It cannot be dialled again.
 	Control net.Conn
 	// Link is a packet socket with virtio headers at the gateway's end of the network.

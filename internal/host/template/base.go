@@ -56,7 +56,7 @@ func Base(j *jail.Jail, at string, rootPEM []byte, nameserver netip.Addr) error 
 		err = errors.Join(err, os.MkdirAll(root+dir, 0o755))
 	}
 	for name, content := range madeUpFiles(rootPEM, publicRoots, nameserver) {
-		err = errors.Join(err, os.WriteFile(root+name, []byte(content), 0o644))
+		err = errors.Join(err, os.WriteFile(root+name, []byte(content), 0o644), os.Chtimes(root+name, layout.FixedTime, layout.FixedTime))
 	}
 	for name, target := range map[string]string{
 		"/etc/mtab": "/proc/self/mounts", "/etc/os-release": "/usr/lib/os-release", "/var/run": "/run",

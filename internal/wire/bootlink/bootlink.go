@@ -18,6 +18,7 @@ import (
 const (
 	LinkFD    = 3
 	JournalFD = 4
+	LeaseFD   = 5
 )
 
 // BridgeSocket is where a host listens, in the directory that it is given.

@@ -45,3 +45,13 @@ func write(path string, content func(io.Writer) error, publish func(from, to str
 	}
 	return dir.Sync()
 }
+
+// SyncDirectory makes the coming or going of a directory's entries outlast a crash.
+func SyncDirectory(path string) error {
+	dir, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer dir.Close()
+	return dir.Sync()
+}

@@ -36,11 +36,19 @@ const (
 	StepService    = "/" + pb.StepServiceName + "/"
 	CommandService = "/" + pb.CommandServiceName + "/"
 	FileService    = "/" + pb.FileServiceName + "/"
+	// PortService has no messages: the bodies of a call are the two directions of a connection.
+	PortService = "/writ.v1.PortService/"
 )
 
 // Purposes gives the purpose that each service's grants must have.
 var Purposes = map[string]grant.Purpose{
 	WorkerService: grant.Lifecycle, StepService: grant.Steps, CommandService: grant.Commands, FileService: grant.Files,
+	PortService: grant.Ports,
+}
+
+// PortPath is the call that connects to a port.
+func PortPath(port grant.Port) string {
+	return fmt.Sprint(PortService, port.Number, ".", port.Protocol)
 }
 
 type grantKey struct{}
@@ -60,8 +68,14 @@ type Receiver interface {
 
 // Protect serves a service on mux for only those calls whose grant is signed, of its purpose, and admitted.
 func Protect(mux *http.ServeMux, receiver Receiver, service string, next http.Handler) {
+	var verifier grant.Verifier
 	mux.HandleFunc("POST "+service+"{procedure}", func(w http.ResponseWriter, r *http.Request) {
-		granted, err := grant.Verify(receiver.Keys(), r.Header.Get(GrantHeader), Purposes[service], time.Now())
+		// An upload or a connection can be refused while it is still arriving.
+		_ = http.NewResponseController(w).EnableFullDuplex()
+		granted, err := verifier.Verify(receiver.Keys(), r.Header.Get(GrantHeader), Purposes[service], time.Now())
+		if err == nil && service == PortService && r.URL.Path != PortPath(granted.Port) {
+			err = identity.ErrDeny
+		}
 		if err == nil {
 			err = receiver.Admit(r, granted)
 		}

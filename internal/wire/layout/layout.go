@@ -37,3 +37,22 @@ const (
 	// MaxInsideRequest bounds a capability request.
 	MaxInsideRequest = 64 << 10
 )
+
+// MarkerSize is the length of what a host sends first, and the agent repeats. Each new host after a restore sends the same.
+const MarkerSize = 32
+
+// A command's output is kept until its followers have acknowledged it.
+const (
+	// KeptOutput is how much is kept. OutputOverhead is counted for each piece, so that one-byte writes stay within it.
+	KeptOutput     = 1 << 20
+	OutputOverhead = 96
+)
+
+// ConnectPrefix, followed by a port, is the call whose bodies the agent joins to that port of the guest.
+const (
+	ConnectPrefix  = "/connect/"
+	ConnectPattern = "POST " + ConnectPrefix + "{port}"
+)
+
+// EndOfLifetime is the reason that a host gives when its sandbox's time is up.
+const EndOfLifetime = "its lifetime ended"

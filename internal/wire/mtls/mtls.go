@@ -2,9 +2,13 @@
 package mtls
 
 import (
+	"bytes"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
+	"fmt"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -12,6 +16,9 @@ import (
 
 // ControlName is in the control plane's certificate.
 const ControlName = "control.writ.internal"
+
+// ControlURL is what a worker calls. Its dialer decides where that is.
+const ControlURL = "https://" + ControlName
 
 const workerSuffix = ".worker.writ.internal"
 
@@ -38,18 +45,23 @@ func peerName(state tls.ConnectionState) string {
 
 // Identity is one party's certificate, and the root that it expects of the other.
 type Identity struct {
-	Certificate tls.Certificate
+	// Certificate is asked at each handshake, since a worker's is renewed.
+	Certificate func() *tls.Certificate
 	Roots       *x509.CertPool
 }
 
-// ControlServer accepts any certificate of the root's. CallingWorker then says whose it is.
+// ControlServer accepts any certificate of the root's, or none from a worker that is joining. CallingWorker then says whose it is.
 func (i Identity) ControlServer() *tls.Config {
-	return &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{i.Certificate}, ClientAuth: tls.RequireAndVerifyClientCert, ClientCAs: i.Roots}
+	return &tls.Config{
+		MinVersion: tls.VersionTLS13, ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: i.Roots,
+		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return i.Certificate(), nil },
+	}
 }
 
 // WorkerServer accepts the control plane alone.
 func (i Identity) WorkerServer() *tls.Config {
 	config := i.ControlServer()
+	config.ClientAuth = tls.RequireAndVerifyClientCert
 	config.VerifyConnection = func(state tls.ConnectionState) error {
 		if peerName(state) != ControlName {
 			return errors.New("only the control plane may call a worker")
@@ -59,11 +71,41 @@ func (i Identity) WorkerServer() *tls.Config {
 	return config
 }
 
-// Transport reaches the party with the given name. It speaks HTTP/1.1: on a
-// shared HTTP/2 connection, one stalled guest could hold up every other's calls.
-func (i Identity) Transport(name string) *http.Transport {
+// ErrUnreached marks a failure to connect, after which nothing of a call has been sent.
+var ErrUnreached = errors.New("cannot connect")
+
+// Dial opens the connection that TLS runs over.
+type Dial func(ctx context.Context, network, address string) (net.Conn, error)
+
+// Transport reaches the party with the given name and, unless that is nil, public key. It speaks
+// HTTP/1.1: on a shared HTTP/2 connection, one stalled guest could hold up every other's calls.
+func (i Identity) Transport(name string, publicKey []byte, dial Dial) *http.Transport {
+	config := &tls.Config{
+		MinVersion: tls.VersionTLS13, RootCAs: i.Roots, ServerName: name,
+		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return i.Certificate(), nil },
+		VerifyConnection: func(state tls.ConnectionState) error {
+			if publicKey != nil && !bytes.Equal(state.PeerCertificates[0].RawSubjectPublicKeyInfo, publicKey) {
+				return errors.New("the certificate is of an earlier worker with that name")
+			}
+			return nil
+		},
+	}
 	return &http.Transport{
-		TLSClientConfig:    &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{i.Certificate}, RootCAs: i.Roots, ServerName: name},
 		DisableCompression: true, MaxIdleConnsPerHost: 64, IdleConnTimeout: 90 * time.Second,
+		DialTLSContext: func(ctx context.Context, network, address string) (net.Conn, error) {
+			const patience = 10 * time.Second
+			ctx, cancel := context.WithTimeout(ctx, patience)
+			defer cancel()
+			raw, err := dial(ctx, network, address)
+			if err != nil {
+				return nil, fmt.Errorf("%w: %w", ErrUnreached, err)
+			}
+			conn := tls.Client(raw, config)
+			if err := conn.HandshakeContext(ctx); err != nil {
+				raw.Close()
+				return nil, fmt.Errorf("%w: %w", ErrUnreached, err)
+			}
+			return conn, nil
+		},
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"io"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"testing"
@@ -27,7 +28,7 @@ func newCluster(t *testing.T) func(names ...string) mtls.Identity {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return mtls.Identity{Certificate: leaf, Roots: roots}
+		return mtls.Identity{Certificate: func() *tls.Certificate { return &leaf }, Roots: roots}
 	}
 }
 
@@ -38,14 +39,12 @@ func call(t *testing.T, caller mtls.Identity, name string, config *tls.Config) s
 	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.WriteString(w, mtls.CallingWorker(r))
 	}))
-	server.TLS, server.Config.ErrorLog = config, relay.Quiet
-	server.StartTLS()
+	server.Listener, server.Config.ErrorLog = tls.NewListener(server.Listener, config), relay.Quiet
+	server.Start()
 	defer server.Close()
-	transport := caller.Transport(name)
+	transport := caller.Transport(name, nil, new(net.Dialer).DialContext)
 	defer transport.CloseIdleConnections()
-	// Left to choose, a client keeps back a certificate of a root that the server did not name.
-	transport.TLSClientConfig.GetClientCertificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &caller.Certificate, nil }
-	response, err := (&http.Client{Transport: transport}).Get(server.URL)
+	response, err := (&http.Client{Transport: transport}).Get("https://" + server.Listener.Addr().String())
 	if err != nil {
 		return refused
 	}
@@ -71,7 +70,7 @@ func TestWhoMayCallWhom(t *testing.T) {
 		"the control plane":      {control, "", ""},
 		"a worker":               {issue(two), "two", refused},
 		"two names":              {issue(mtls.ControlName, two), "", refused},
-		"no certificate":         {mtls.Identity{Roots: control.Roots}, refused, refused},
+		"no certificate":         {mtls.Identity{Certificate: func() *tls.Certificate { return new(tls.Certificate) }, Roots: control.Roots}, "", refused},
 		"another root's control": {foreign(mtls.ControlName), refused, refused},
 		"another root's worker":  {foreign(two), refused, refused},
 	} {

@@ -36,6 +36,9 @@ const (
 	CommandServiceRunProcedure = "/writ.v1.CommandService/Run"
 	// CommandServiceAttachProcedure is the fully-qualified name of the CommandService's Attach RPC.
 	CommandServiceAttachProcedure = "/writ.v1.CommandService/Attach"
+	// CommandServiceAcknowledgeProcedure is the fully-qualified name of the CommandService's
+	// Acknowledge RPC.
+	CommandServiceAcknowledgeProcedure = "/writ.v1.CommandService/Acknowledge"
 	// CommandServiceInputProcedure is the fully-qualified name of the CommandService's Input RPC.
 	CommandServiceInputProcedure = "/writ.v1.CommandService/Input"
 	// CommandServiceSignalProcedure is the fully-qualified name of the CommandService's Signal RPC.
@@ -50,9 +53,12 @@ const (
 // CommandServiceClient is a client for the writ.v1.CommandService service.
 type CommandServiceClient interface {
 	// Run starts a command. In the background the stream ends after `started`.
-	// Otherwise it carries output up to `exit`, and dropping it kills the command.
+	// Otherwise it carries output up to `exit`, and a command that nobody has followed for a while is killed.
+	// A second call for the same command starts nothing.
 	Run(context.Context, *RunRequest) (*connect.ServerStreamForClient[CommandEvent], error)
 	Attach(context.Context, *AttachRequest) (*connect.ServerStreamForClient[CommandEvent], error)
+	// Acknowledge lets go of the output that a follower has. Until then it is kept, also across a move.
+	Acknowledge(context.Context, *Acknowledgement) (*AcknowledgeResponse, error)
 	Input(context.Context, *InputRequest) (*InputResponse, error)
 	Signal(context.Context, *SignalRequest) (*SignalResponse, error)
 	Resize(context.Context, *ResizeRequest) (*ResizeResponse, error)
@@ -80,6 +86,12 @@ func NewCommandServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			httpClient,
 			baseURL+CommandServiceAttachProcedure,
 			connect.WithSchema(commandServiceMethods.ByName("Attach")),
+			connect.WithClientOptions(opts...),
+		),
+		acknowledge: connect.NewClient[Acknowledgement, AcknowledgeResponse](
+			httpClient,
+			baseURL+CommandServiceAcknowledgeProcedure,
+			connect.WithSchema(commandServiceMethods.ByName("Acknowledge")),
 			connect.WithClientOptions(opts...),
 		),
 		input: connect.NewClient[InputRequest, InputResponse](
@@ -113,6 +125,7 @@ func NewCommandServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 type commandServiceClient struct {
 	run          *connect.Client[RunRequest, CommandEvent]
 	attach       *connect.Client[AttachRequest, CommandEvent]
+	acknowledge  *connect.Client[Acknowledgement, AcknowledgeResponse]
 	input        *connect.Client[InputRequest, InputResponse]
 	signal       *connect.Client[SignalRequest, SignalResponse]
 	resize       *connect.Client[ResizeRequest, ResizeResponse]
@@ -127,6 +140,15 @@ func (c *commandServiceClient) Run(ctx context.Context, req *RunRequest) (*conne
 // Attach calls writ.v1.CommandService.Attach.
 func (c *commandServiceClient) Attach(ctx context.Context, req *AttachRequest) (*connect.ServerStreamForClient[CommandEvent], error) {
 	return c.attach.CallServerStream(ctx, connect.NewRequest(req))
+}
+
+// Acknowledge calls writ.v1.CommandService.Acknowledge.
+func (c *commandServiceClient) Acknowledge(ctx context.Context, req *Acknowledgement) (*AcknowledgeResponse, error) {
+	response, err := c.acknowledge.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // Input calls writ.v1.CommandService.Input.
@@ -168,9 +190,12 @@ func (c *commandServiceClient) ListCommands(ctx context.Context, req *ListComman
 // CommandServiceHandler is an implementation of the writ.v1.CommandService service.
 type CommandServiceHandler interface {
 	// Run starts a command. In the background the stream ends after `started`.
-	// Otherwise it carries output up to `exit`, and dropping it kills the command.
+	// Otherwise it carries output up to `exit`, and a command that nobody has followed for a while is killed.
+	// A second call for the same command starts nothing.
 	Run(context.Context, *RunRequest, *connect.ServerStream[CommandEvent]) error
 	Attach(context.Context, *AttachRequest, *connect.ServerStream[CommandEvent]) error
+	// Acknowledge lets go of the output that a follower has. Until then it is kept, also across a move.
+	Acknowledge(context.Context, *Acknowledgement) (*AcknowledgeResponse, error)
 	Input(context.Context, *InputRequest) (*InputResponse, error)
 	Signal(context.Context, *SignalRequest) (*SignalResponse, error)
 	Resize(context.Context, *ResizeRequest) (*ResizeResponse, error)
@@ -194,6 +219,12 @@ func NewCommandServiceHandler(svc CommandServiceHandler, opts ...connect.Handler
 		CommandServiceAttachProcedure,
 		svc.Attach,
 		connect.WithSchema(commandServiceMethods.ByName("Attach")),
+		connect.WithHandlerOptions(opts...),
+	)
+	commandServiceAcknowledgeHandler := connect.NewUnaryHandlerSimple(
+		CommandServiceAcknowledgeProcedure,
+		svc.Acknowledge,
+		connect.WithSchema(commandServiceMethods.ByName("Acknowledge")),
 		connect.WithHandlerOptions(opts...),
 	)
 	commandServiceInputHandler := connect.NewUnaryHandlerSimple(
@@ -226,6 +257,8 @@ func NewCommandServiceHandler(svc CommandServiceHandler, opts ...connect.Handler
 			commandServiceRunHandler.ServeHTTP(w, r)
 		case CommandServiceAttachProcedure:
 			commandServiceAttachHandler.ServeHTTP(w, r)
+		case CommandServiceAcknowledgeProcedure:
+			commandServiceAcknowledgeHandler.ServeHTTP(w, r)
 		case CommandServiceInputProcedure:
 			commandServiceInputHandler.ServeHTTP(w, r)
 		case CommandServiceSignalProcedure:
@@ -249,6 +282,10 @@ func (UnimplementedCommandServiceHandler) Run(context.Context, *RunRequest, *con
 
 func (UnimplementedCommandServiceHandler) Attach(context.Context, *AttachRequest, *connect.ServerStream[CommandEvent]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.CommandService.Attach is not implemented"))
+}
+
+func (UnimplementedCommandServiceHandler) Acknowledge(context.Context, *Acknowledgement) (*AcknowledgeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.CommandService.Acknowledge is not implemented"))
 }
 
 func (UnimplementedCommandServiceHandler) Input(context.Context, *InputRequest) (*InputResponse, error) {

@@ -33,6 +33,7 @@ type RunRequest struct {
 	TimeoutMs     int64                  `protobuf:"varint,8,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
 	Background    bool                   `protobuf:"varint,9,opt,name=background,proto3" json:"background,omitempty"`
 	Terminal      *Terminal              `protobuf:"bytes,10,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	Follower      string                 `protobuf:"bytes,11,opt,name=follower,proto3" json:"follower,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -135,6 +136,13 @@ func (x *RunRequest) GetTerminal() *Terminal {
 		return x.Terminal
 	}
 	return nil
+}
+
+func (x *RunRequest) GetFollower() string {
+	if x != nil {
+		return x.Follower
+	}
+	return ""
 }
 
 type Terminal struct {
@@ -498,6 +506,7 @@ type AttachRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Command       string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
 	Offset        int64                  `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	Follower      string                 `protobuf:"bytes,3,opt,name=follower,proto3" json:"follower,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -546,18 +555,141 @@ func (x *AttachRequest) GetOffset() int64 {
 	return 0
 }
 
-type InputRequest struct {
+func (x *AttachRequest) GetFollower() string {
+	if x != nil {
+		return x.Follower
+	}
+	return ""
+}
+
+type Acknowledgement struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Command  string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	Offset   int64                  `protobuf:"varint,2,opt,name=offset,proto3" json:"offset,omitempty"`
+	Follower string                 `protobuf:"bytes,3,opt,name=follower,proto3" json:"follower,omitempty"`
+	// The follower will not be back.
+	Leave         bool `protobuf:"varint,4,opt,name=leave,proto3" json:"leave,omitempty"`
+	Kill          bool `protobuf:"varint,5,opt,name=kill,proto3" json:"kill,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Acknowledgement) Reset() {
+	*x = Acknowledgement{}
+	mi := &file_writ_v1_commands_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Acknowledgement) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Acknowledgement) ProtoMessage() {}
+
+func (x *Acknowledgement) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_commands_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Acknowledgement.ProtoReflect.Descriptor instead.
+func (*Acknowledgement) Descriptor() ([]byte, []int) {
+	return file_writ_v1_commands_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *Acknowledgement) GetCommand() string {
+	if x != nil {
+		return x.Command
+	}
+	return ""
+}
+
+func (x *Acknowledgement) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
+func (x *Acknowledgement) GetFollower() string {
+	if x != nil {
+		return x.Follower
+	}
+	return ""
+}
+
+func (x *Acknowledgement) GetLeave() bool {
+	if x != nil {
+		return x.Leave
+	}
+	return false
+}
+
+func (x *Acknowledgement) GetKill() bool {
+	if x != nil {
+		return x.Kill
+	}
+	return false
+}
+
+type AcknowledgeResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Command       string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
-	Data          []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
-	Close         bool                   `protobuf:"varint,3,opt,name=close,proto3" json:"close,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AcknowledgeResponse) Reset() {
+	*x = AcknowledgeResponse{}
+	mi := &file_writ_v1_commands_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AcknowledgeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AcknowledgeResponse) ProtoMessage() {}
+
+func (x *AcknowledgeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_commands_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AcknowledgeResponse.ProtoReflect.Descriptor instead.
+func (*AcknowledgeResponse) Descriptor() ([]byte, []int) {
+	return file_writ_v1_commands_proto_rawDescGZIP(), []int{8}
+}
+
+type InputRequest struct {
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Command string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	Data    []byte                 `protobuf:"bytes,2,opt,name=data,proto3" json:"data,omitempty"`
+	Close   bool                   `protobuf:"varint,3,opt,name=close,proto3" json:"close,omitempty"`
+	// What a writer has written before is passed over, so the call may be repeated.
+	Writer        string `protobuf:"bytes,4,opt,name=writer,proto3" json:"writer,omitempty"`
+	Offset        int64  `protobuf:"varint,5,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InputRequest) Reset() {
 	*x = InputRequest{}
-	mi := &file_writ_v1_commands_proto_msgTypes[7]
+	mi := &file_writ_v1_commands_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +701,7 @@ func (x *InputRequest) String() string {
 func (*InputRequest) ProtoMessage() {}
 
 func (x *InputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_commands_proto_msgTypes[7]
+	mi := &file_writ_v1_commands_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +714,7 @@ func (x *InputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputRequest.ProtoReflect.Descriptor instead.
 func (*InputRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_commands_proto_rawDescGZIP(), []int{7}
+	return file_writ_v1_commands_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *InputRequest) GetCommand() string {
@@ -606,6 +738,20 @@ func (x *InputRequest) GetClose() bool {
 	return false
 }
 
+func (x *InputRequest) GetWriter() string {
+	if x != nil {
+		return x.Writer
+	}
+	return ""
+}
+
+func (x *InputRequest) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
 type InputResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -614,7 +760,7 @@ type InputResponse struct {
 
 func (x *InputResponse) Reset() {
 	*x = InputResponse{}
-	mi := &file_writ_v1_commands_proto_msgTypes[8]
+	mi := &file_writ_v1_commands_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -626,7 +772,7 @@ func (x *InputResponse) String() string {
 func (*InputResponse) ProtoMessage() {}
 
 func (x *InputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_commands_proto_msgTypes[8]
+	mi := &file_writ_v1_commands_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -639,7 +785,7 @@ func (x *InputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InputResponse.ProtoReflect.Descriptor instead.
 func (*InputResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_commands_proto_rawDescGZIP(), []int{8}
+	return file_writ_v1_commands_proto_rawDescGZIP(), []int{10}
 }
 
 type SignalRequest struct {
@@ -653,7 +799,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_writ_v1_commands_proto_msgTypes[9]
+	mi := &file_writ_v1_commands_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +811,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_commands_proto_msgTypes[9]
+	mi := &file_writ_v1_commands_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,7 +824,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_commands_proto_rawDescGZIP(), []int{9}
+	return file_writ_v1_commands_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *SignalRequest) GetCommand() string {
@@ -703,7 +849,7 @@ type SignalResponse struct {
 
 func (x *SignalResponse) Reset() {
 	*x = SignalResponse{}
-	mi := &file_writ_v1_commands_proto_msgTypes[10]
+	mi := &file_writ_v1_commands_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -715,7 +861,7 @@ func (x *SignalResponse) String() string {
 func (*SignalResponse) ProtoMessage() {}
 
 func (x *SignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_commands_proto_msgTypes[10]
+	mi := &file_writ_v1_commands_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -728,7 +874,7 @@ func (x *SignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
 func (*SignalResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_commands_proto_rawDescGZIP(), []int{10}
+	return file_writ_v1_commands_proto_rawDescGZIP(), []int{12}
 }
 
 type ResizeRequest struct {
@@ -741,7 +887,7 @@ type ResizeRequest struct {
 
 func (x *ResizeRequest) Reset() {
 	*x = ResizeRequest{}
-	mi := &file_writ_v1_commands_proto_msgTypes[11]
+	mi := &file_writ_v1_commands_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -753,7 +899,7 @@ func (x *ResizeRequest) String() string {
 func (*ResizeRequest) ProtoMessage() {}
 
 func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_commands_proto_msgTypes[11]
+	mi := &file_writ_v1_commands_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -766,7 +912,7 @@ func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeRequest.ProtoReflect.Descriptor instead.
 func (*ResizeRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_commands_proto_rawDescGZIP(), []int{11}
+	return file_writ_v1_commands_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *ResizeRequest) GetCommand() string {
@@ -791,7 +937,7 @@ type ResizeResponse struct {
 
 func (x *ResizeResponse) Reset() {
 	*x = ResizeResponse{}
-	mi := &file_writ_v1_commands_proto_msgTypes[12]
+	mi := &file_writ_v1_commands_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -803,7 +949,7 @@ func (x *ResizeResponse) String() string {
 func (*ResizeResponse) ProtoMessage() {}
 
 func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_commands_proto_msgTypes[12]
+	mi := &file_writ_v1_commands_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -816,7 +962,7 @@ func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeResponse.ProtoReflect.Descriptor instead.
 func (*ResizeResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_commands_proto_rawDescGZIP(), []int{12}
+	return file_writ_v1_commands_proto_rawDescGZIP(), []int{14}
 }
 
 type ListCommandsRequest struct {
@@ -827,7 +973,7 @@ type ListCommandsRequest struct {
 
 func (x *ListCommandsRequest) Reset() {
 	*x = ListCommandsRequest{}
-	mi := &file_writ_v1_commands_proto_msgTypes[13]
+	mi := &file_writ_v1_commands_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -839,7 +985,7 @@ func (x *ListCommandsRequest) String() string {
 func (*ListCommandsRequest) ProtoMessage() {}
 
 func (x *ListCommandsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_commands_proto_msgTypes[13]
+	mi := &file_writ_v1_commands_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -852,7 +998,7 @@ func (x *ListCommandsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCommandsRequest.ProtoReflect.Descriptor instead.
 func (*ListCommandsRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_commands_proto_rawDescGZIP(), []int{13}
+	return file_writ_v1_commands_proto_rawDescGZIP(), []int{15}
 }
 
 type ListCommandsResponse struct {
@@ -864,7 +1010,7 @@ type ListCommandsResponse struct {
 
 func (x *ListCommandsResponse) Reset() {
 	*x = ListCommandsResponse{}
-	mi := &file_writ_v1_commands_proto_msgTypes[14]
+	mi := &file_writ_v1_commands_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -876,7 +1022,7 @@ func (x *ListCommandsResponse) String() string {
 func (*ListCommandsResponse) ProtoMessage() {}
 
 func (x *ListCommandsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_commands_proto_msgTypes[14]
+	mi := &file_writ_v1_commands_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -889,7 +1035,7 @@ func (x *ListCommandsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCommandsResponse.ProtoReflect.Descriptor instead.
 func (*ListCommandsResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_commands_proto_rawDescGZIP(), []int{14}
+	return file_writ_v1_commands_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *ListCommandsResponse) GetCommands() []*CommandInfo {
@@ -903,7 +1049,7 @@ var File_writ_v1_commands_proto protoreflect.FileDescriptor
 
 const file_writ_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x16writ/v1/commands.proto\x12\awrit.v1\"\xeb\x02\n" +
+	"\x16writ/v1/commands.proto\x12\awrit.v1\"\x87\x03\n" +
 	"\n" +
 	"RunRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x12\n" +
@@ -920,7 +1066,8 @@ const file_writ_v1_commands_proto_rawDesc = "" +
 	"background\x18\t \x01(\bR\n" +
 	"background\x12-\n" +
 	"\bterminal\x18\n" +
-	" \x01(\v2\x11.writ.v1.TerminalR\bterminal\x1a6\n" +
+	" \x01(\v2\x11.writ.v1.TerminalR\bterminal\x12\x1a\n" +
+	"\bfollower\x18\v \x01(\tR\bfollower\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"[\n" +
@@ -947,14 +1094,24 @@ const file_writ_v1_commands_proto_rawDesc = "" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x1b\n" +
 	"\ttimed_out\x18\x02 \x01(\bR\btimedOut\x12\x1d\n" +
 	"\n" +
-	"step_ended\x18\x03 \x01(\bR\tstepEnded\"A\n" +
+	"step_ended\x18\x03 \x01(\bR\tstepEnded\"]\n" +
 	"\rAttachRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x16\n" +
-	"\x06offset\x18\x02 \x01(\x03R\x06offset\"R\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x1a\n" +
+	"\bfollower\x18\x03 \x01(\tR\bfollower\"\x89\x01\n" +
+	"\x0fAcknowledgement\x12\x18\n" +
+	"\acommand\x18\x01 \x01(\tR\acommand\x12\x16\n" +
+	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x1a\n" +
+	"\bfollower\x18\x03 \x01(\tR\bfollower\x12\x14\n" +
+	"\x05leave\x18\x04 \x01(\bR\x05leave\x12\x12\n" +
+	"\x04kill\x18\x05 \x01(\bR\x04kill\"\x15\n" +
+	"\x13AcknowledgeResponse\"\x82\x01\n" +
 	"\fInputRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x14\n" +
-	"\x05close\x18\x03 \x01(\bR\x05close\"\x0f\n" +
+	"\x05close\x18\x03 \x01(\bR\x05close\x12\x16\n" +
+	"\x06writer\x18\x04 \x01(\tR\x06writer\x12\x16\n" +
+	"\x06offset\x18\x05 \x01(\x03R\x06offset\"\x0f\n" +
 	"\rInputResponse\"A\n" +
 	"\rSignalRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x16\n" +
@@ -966,10 +1123,11 @@ const file_writ_v1_commands_proto_rawDesc = "" +
 	"\x0eResizeResponse\"\x15\n" +
 	"\x13ListCommandsRequest\"H\n" +
 	"\x14ListCommandsResponse\x120\n" +
-	"\bcommands\x18\x01 \x03(\v2\x14.writ.v1.CommandInfoR\bcommands2\xfb\x02\n" +
+	"\bcommands\x18\x01 \x03(\v2\x14.writ.v1.CommandInfoR\bcommands2\xc2\x03\n" +
 	"\x0eCommandService\x123\n" +
 	"\x03Run\x12\x13.writ.v1.RunRequest\x1a\x15.writ.v1.CommandEvent0\x01\x129\n" +
-	"\x06Attach\x12\x16.writ.v1.AttachRequest\x1a\x15.writ.v1.CommandEvent0\x01\x126\n" +
+	"\x06Attach\x12\x16.writ.v1.AttachRequest\x1a\x15.writ.v1.CommandEvent0\x01\x12E\n" +
+	"\vAcknowledge\x12\x18.writ.v1.Acknowledgement\x1a\x1c.writ.v1.AcknowledgeResponse\x126\n" +
 	"\x05Input\x12\x15.writ.v1.InputRequest\x1a\x16.writ.v1.InputResponse\x129\n" +
 	"\x06Signal\x12\x16.writ.v1.SignalRequest\x1a\x17.writ.v1.SignalResponse\x129\n" +
 	"\x06Resize\x12\x16.writ.v1.ResizeRequest\x1a\x17.writ.v1.ResizeResponse\x12K\n" +
@@ -987,7 +1145,7 @@ func file_writ_v1_commands_proto_rawDescGZIP() []byte {
 	return file_writ_v1_commands_proto_rawDescData
 }
 
-var file_writ_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_writ_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
 var file_writ_v1_commands_proto_goTypes = []any{
 	(*RunRequest)(nil),           // 0: writ.v1.RunRequest
 	(*Terminal)(nil),             // 1: writ.v1.Terminal
@@ -996,18 +1154,20 @@ var file_writ_v1_commands_proto_goTypes = []any{
 	(*Output)(nil),               // 4: writ.v1.Output
 	(*Exit)(nil),                 // 5: writ.v1.Exit
 	(*AttachRequest)(nil),        // 6: writ.v1.AttachRequest
-	(*InputRequest)(nil),         // 7: writ.v1.InputRequest
-	(*InputResponse)(nil),        // 8: writ.v1.InputResponse
-	(*SignalRequest)(nil),        // 9: writ.v1.SignalRequest
-	(*SignalResponse)(nil),       // 10: writ.v1.SignalResponse
-	(*ResizeRequest)(nil),        // 11: writ.v1.ResizeRequest
-	(*ResizeResponse)(nil),       // 12: writ.v1.ResizeResponse
-	(*ListCommandsRequest)(nil),  // 13: writ.v1.ListCommandsRequest
-	(*ListCommandsResponse)(nil), // 14: writ.v1.ListCommandsResponse
-	nil,                          // 15: writ.v1.RunRequest.EnvEntry
+	(*Acknowledgement)(nil),      // 7: writ.v1.Acknowledgement
+	(*AcknowledgeResponse)(nil),  // 8: writ.v1.AcknowledgeResponse
+	(*InputRequest)(nil),         // 9: writ.v1.InputRequest
+	(*InputResponse)(nil),        // 10: writ.v1.InputResponse
+	(*SignalRequest)(nil),        // 11: writ.v1.SignalRequest
+	(*SignalResponse)(nil),       // 12: writ.v1.SignalResponse
+	(*ResizeRequest)(nil),        // 13: writ.v1.ResizeRequest
+	(*ResizeResponse)(nil),       // 14: writ.v1.ResizeResponse
+	(*ListCommandsRequest)(nil),  // 15: writ.v1.ListCommandsRequest
+	(*ListCommandsResponse)(nil), // 16: writ.v1.ListCommandsResponse
+	nil,                          // 17: writ.v1.RunRequest.EnvEntry
 }
 var file_writ_v1_commands_proto_depIdxs = []int32{
-	15, // 0: writ.v1.RunRequest.env:type_name -> writ.v1.RunRequest.EnvEntry
+	17, // 0: writ.v1.RunRequest.env:type_name -> writ.v1.RunRequest.EnvEntry
 	1,  // 1: writ.v1.RunRequest.terminal:type_name -> writ.v1.Terminal
 	3,  // 2: writ.v1.CommandEvent.started:type_name -> writ.v1.CommandInfo
 	4,  // 3: writ.v1.CommandEvent.output:type_name -> writ.v1.Output
@@ -1017,18 +1177,20 @@ var file_writ_v1_commands_proto_depIdxs = []int32{
 	3,  // 7: writ.v1.ListCommandsResponse.commands:type_name -> writ.v1.CommandInfo
 	0,  // 8: writ.v1.CommandService.Run:input_type -> writ.v1.RunRequest
 	6,  // 9: writ.v1.CommandService.Attach:input_type -> writ.v1.AttachRequest
-	7,  // 10: writ.v1.CommandService.Input:input_type -> writ.v1.InputRequest
-	9,  // 11: writ.v1.CommandService.Signal:input_type -> writ.v1.SignalRequest
-	11, // 12: writ.v1.CommandService.Resize:input_type -> writ.v1.ResizeRequest
-	13, // 13: writ.v1.CommandService.ListCommands:input_type -> writ.v1.ListCommandsRequest
-	2,  // 14: writ.v1.CommandService.Run:output_type -> writ.v1.CommandEvent
-	2,  // 15: writ.v1.CommandService.Attach:output_type -> writ.v1.CommandEvent
-	8,  // 16: writ.v1.CommandService.Input:output_type -> writ.v1.InputResponse
-	10, // 17: writ.v1.CommandService.Signal:output_type -> writ.v1.SignalResponse
-	12, // 18: writ.v1.CommandService.Resize:output_type -> writ.v1.ResizeResponse
-	14, // 19: writ.v1.CommandService.ListCommands:output_type -> writ.v1.ListCommandsResponse
-	14, // [14:20] is the sub-list for method output_type
-	8,  // [8:14] is the sub-list for method input_type
+	7,  // 10: writ.v1.CommandService.Acknowledge:input_type -> writ.v1.Acknowledgement
+	9,  // 11: writ.v1.CommandService.Input:input_type -> writ.v1.InputRequest
+	11, // 12: writ.v1.CommandService.Signal:input_type -> writ.v1.SignalRequest
+	13, // 13: writ.v1.CommandService.Resize:input_type -> writ.v1.ResizeRequest
+	15, // 14: writ.v1.CommandService.ListCommands:input_type -> writ.v1.ListCommandsRequest
+	2,  // 15: writ.v1.CommandService.Run:output_type -> writ.v1.CommandEvent
+	2,  // 16: writ.v1.CommandService.Attach:output_type -> writ.v1.CommandEvent
+	8,  // 17: writ.v1.CommandService.Acknowledge:output_type -> writ.v1.AcknowledgeResponse
+	10, // 18: writ.v1.CommandService.Input:output_type -> writ.v1.InputResponse
+	12, // 19: writ.v1.CommandService.Signal:output_type -> writ.v1.SignalResponse
+	14, // 20: writ.v1.CommandService.Resize:output_type -> writ.v1.ResizeResponse
+	16, // 21: writ.v1.CommandService.ListCommands:output_type -> writ.v1.ListCommandsResponse
+	15, // [15:22] is the sub-list for method output_type
+	8,  // [8:15] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
 	8,  // [8:8] is the sub-list for extension extendee
 	0,  // [0:8] is the sub-list for field type_name
@@ -1050,7 +1212,7 @@ func file_writ_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_commands_proto_rawDesc), len(file_writ_v1_commands_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   18,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

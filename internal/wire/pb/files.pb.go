@@ -22,10 +22,12 @@ const (
 )
 
 type Target struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Path          string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
-	User          string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
-	Recursive     bool                   `protobuf:"varint,3,opt,name=recursive,proto3" json:"recursive,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Path      string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	User      string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Recursive bool                   `protobuf:"varint,3,opt,name=recursive,proto3" json:"recursive,omitempty"`
+	// Where Read begins.
+	Offset        int64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -79,6 +81,13 @@ func (x *Target) GetRecursive() bool {
 		return x.Recursive
 	}
 	return false
+}
+
+func (x *Target) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
 }
 
 type FileInfo struct {
@@ -553,11 +562,12 @@ var File_writ_v1_files_proto protoreflect.FileDescriptor
 
 const file_writ_v1_files_proto_rawDesc = "" +
 	"\n" +
-	"\x13writ/v1/files.proto\x12\awrit.v1\"N\n" +
+	"\x13writ/v1/files.proto\x12\awrit.v1\"f\n" +
 	"\x06Target\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1c\n" +
-	"\trecursive\x18\x03 \x01(\bR\trecursive\"\xae\x01\n" +
+	"\trecursive\x18\x03 \x01(\bR\trecursive\x12\x16\n" +
+	"\x06offset\x18\x04 \x01(\x03R\x06offset\"\xae\x01\n" +
 	"\bFileInfo\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x12\n" +

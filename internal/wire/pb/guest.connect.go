@@ -40,17 +40,23 @@ const (
 	GuestServiceCloseScopeProcedure = "/writ.v1.GuestService/CloseScope"
 	// GuestServiceFindOwnerProcedure is the fully-qualified name of the GuestService's FindOwner RPC.
 	GuestServiceFindOwnerProcedure = "/writ.v1.GuestService/FindOwner"
+	// GuestServiceFindListenerProcedure is the fully-qualified name of the GuestService's FindListener
+	// RPC.
+	GuestServiceFindListenerProcedure = "/writ.v1.GuestService/FindListener"
 	// GuestServiceInsideProcedure is the fully-qualified name of the GuestService's Inside RPC.
 	GuestServiceInsideProcedure = "/writ.v1.GuestService/Inside"
 )
 
 // GuestServiceClient is a client for the writ.v1.GuestService service.
 type GuestServiceClient interface {
+	// Configure comes first in every execution.
 	Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error)
 	OpenScope(context.Context, *OpenScopeRequest) (*OpenScopeResponse, error)
 	// CloseScope returns when the scope's processes are dead.
 	CloseScope(context.Context, *CloseScopeRequest) (*CloseScopeResponse, error)
 	FindOwner(context.Context, *FindOwnerRequest) (*FindOwnerResponse, error)
+	// FindListener names the step whose process listens on a port.
+	FindListener(context.Context, *FindListenerRequest) (*FindOwnerResponse, error)
 	// Inside carries standing processes' requests for steps. A host calls it only if the policy allows them.
 	Inside(context.Context) (*connect.BidiStreamForClientSimple[InsideAnswer, InsideQuestion], error)
 }
@@ -90,6 +96,12 @@ func NewGuestServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 			connect.WithSchema(guestServiceMethods.ByName("FindOwner")),
 			connect.WithClientOptions(opts...),
 		),
+		findListener: connect.NewClient[FindListenerRequest, FindOwnerResponse](
+			httpClient,
+			baseURL+GuestServiceFindListenerProcedure,
+			connect.WithSchema(guestServiceMethods.ByName("FindListener")),
+			connect.WithClientOptions(opts...),
+		),
 		inside: connect.NewClient[InsideAnswer, InsideQuestion](
 			httpClient,
 			baseURL+GuestServiceInsideProcedure,
@@ -101,11 +113,12 @@ func NewGuestServiceClient(httpClient connect.HTTPClient, baseURL string, opts .
 
 // guestServiceClient implements GuestServiceClient.
 type guestServiceClient struct {
-	configure  *connect.Client[ConfigureRequest, ConfigureResponse]
-	openScope  *connect.Client[OpenScopeRequest, OpenScopeResponse]
-	closeScope *connect.Client[CloseScopeRequest, CloseScopeResponse]
-	findOwner  *connect.Client[FindOwnerRequest, FindOwnerResponse]
-	inside     *connect.Client[InsideAnswer, InsideQuestion]
+	configure    *connect.Client[ConfigureRequest, ConfigureResponse]
+	openScope    *connect.Client[OpenScopeRequest, OpenScopeResponse]
+	closeScope   *connect.Client[CloseScopeRequest, CloseScopeResponse]
+	findOwner    *connect.Client[FindOwnerRequest, FindOwnerResponse]
+	findListener *connect.Client[FindListenerRequest, FindOwnerResponse]
+	inside       *connect.Client[InsideAnswer, InsideQuestion]
 }
 
 // Configure calls writ.v1.GuestService.Configure.
@@ -144,6 +157,15 @@ func (c *guestServiceClient) FindOwner(ctx context.Context, req *FindOwnerReques
 	return nil, err
 }
 
+// FindListener calls writ.v1.GuestService.FindListener.
+func (c *guestServiceClient) FindListener(ctx context.Context, req *FindListenerRequest) (*FindOwnerResponse, error) {
+	response, err := c.findListener.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Inside calls writ.v1.GuestService.Inside.
 func (c *guestServiceClient) Inside(ctx context.Context) (*connect.BidiStreamForClientSimple[InsideAnswer, InsideQuestion], error) {
 	return c.inside.CallBidiStreamSimple(ctx)
@@ -151,11 +173,14 @@ func (c *guestServiceClient) Inside(ctx context.Context) (*connect.BidiStreamFor
 
 // GuestServiceHandler is an implementation of the writ.v1.GuestService service.
 type GuestServiceHandler interface {
+	// Configure comes first in every execution.
 	Configure(context.Context, *ConfigureRequest) (*ConfigureResponse, error)
 	OpenScope(context.Context, *OpenScopeRequest) (*OpenScopeResponse, error)
 	// CloseScope returns when the scope's processes are dead.
 	CloseScope(context.Context, *CloseScopeRequest) (*CloseScopeResponse, error)
 	FindOwner(context.Context, *FindOwnerRequest) (*FindOwnerResponse, error)
+	// FindListener names the step whose process listens on a port.
+	FindListener(context.Context, *FindListenerRequest) (*FindOwnerResponse, error)
 	// Inside carries standing processes' requests for steps. A host calls it only if the policy allows them.
 	Inside(context.Context, *connect.BidiStream[InsideAnswer, InsideQuestion]) error
 }
@@ -191,6 +216,12 @@ func NewGuestServiceHandler(svc GuestServiceHandler, opts ...connect.HandlerOpti
 		connect.WithSchema(guestServiceMethods.ByName("FindOwner")),
 		connect.WithHandlerOptions(opts...),
 	)
+	guestServiceFindListenerHandler := connect.NewUnaryHandlerSimple(
+		GuestServiceFindListenerProcedure,
+		svc.FindListener,
+		connect.WithSchema(guestServiceMethods.ByName("FindListener")),
+		connect.WithHandlerOptions(opts...),
+	)
 	guestServiceInsideHandler := connect.NewBidiStreamHandler(
 		GuestServiceInsideProcedure,
 		svc.Inside,
@@ -207,6 +238,8 @@ func NewGuestServiceHandler(svc GuestServiceHandler, opts ...connect.HandlerOpti
 			guestServiceCloseScopeHandler.ServeHTTP(w, r)
 		case GuestServiceFindOwnerProcedure:
 			guestServiceFindOwnerHandler.ServeHTTP(w, r)
+		case GuestServiceFindListenerProcedure:
+			guestServiceFindListenerHandler.ServeHTTP(w, r)
 		case GuestServiceInsideProcedure:
 			guestServiceInsideHandler.ServeHTTP(w, r)
 		default:
@@ -232,6 +265,10 @@ func (UnimplementedGuestServiceHandler) CloseScope(context.Context, *CloseScopeR
 
 func (UnimplementedGuestServiceHandler) FindOwner(context.Context, *FindOwnerRequest) (*FindOwnerResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.GuestService.FindOwner is not implemented"))
+}
+
+func (UnimplementedGuestServiceHandler) FindListener(context.Context, *FindListenerRequest) (*FindOwnerResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.GuestService.FindListener is not implemented"))
 }
 
 func (UnimplementedGuestServiceHandler) Inside(context.Context, *connect.BidiStream[InsideAnswer, InsideQuestion]) error {

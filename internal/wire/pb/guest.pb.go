@@ -349,7 +349,9 @@ func (x *FileRule) GetWrite() bool {
 }
 
 type OpenScopeResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first process of the scope's PID namespace, as the agent numbers it.
+	InitPid       int32 `protobuf:"varint,1,opt,name=init_pid,json=initPid,proto3" json:"init_pid,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -382,6 +384,13 @@ func (x *OpenScopeResponse) ProtoReflect() protoreflect.Message {
 // Deprecated: Use OpenScopeResponse.ProtoReflect.Descriptor instead.
 func (*OpenScopeResponse) Descriptor() ([]byte, []int) {
 	return file_writ_v1_guest_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *OpenScopeResponse) GetInitPid() int32 {
+	if x != nil {
+		return x.InitPid
+	}
+	return 0
 }
 
 type CloseScopeRequest struct {
@@ -516,6 +525,50 @@ func (x *FindOwnerRequest) GetDestination() string {
 	return ""
 }
 
+type FindListenerRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Port          uint32                 `protobuf:"varint,1,opt,name=port,proto3" json:"port,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FindListenerRequest) Reset() {
+	*x = FindListenerRequest{}
+	mi := &file_writ_v1_guest_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FindListenerRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FindListenerRequest) ProtoMessage() {}
+
+func (x *FindListenerRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_guest_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FindListenerRequest.ProtoReflect.Descriptor instead.
+func (*FindListenerRequest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *FindListenerRequest) GetPort() uint32 {
+	if x != nil {
+		return x.Port
+	}
+	return 0
+}
+
 type FindOwnerResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Step          string                 `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
@@ -526,7 +579,7 @@ type FindOwnerResponse struct {
 
 func (x *FindOwnerResponse) Reset() {
 	*x = FindOwnerResponse{}
-	mi := &file_writ_v1_guest_proto_msgTypes[9]
+	mi := &file_writ_v1_guest_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -538,7 +591,7 @@ func (x *FindOwnerResponse) String() string {
 func (*FindOwnerResponse) ProtoMessage() {}
 
 func (x *FindOwnerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[9]
+	mi := &file_writ_v1_guest_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -551,7 +604,7 @@ func (x *FindOwnerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindOwnerResponse.ProtoReflect.Descriptor instead.
 func (*FindOwnerResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{9}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FindOwnerResponse) GetStep() string {
@@ -568,7 +621,7 @@ func (x *FindOwnerResponse) GetCommand() string {
 	return ""
 }
 
-// A guest never names a step: it can only release what its own question opened.
+// The control plane lets a guest keep and release only the steps that were asked for from inside it.
 type InsideQuestion struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Id    uint64                 `protobuf:"varint,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -577,14 +630,16 @@ type InsideQuestion struct {
 	// Keeps the step open until it is released.
 	Renew bool `protobuf:"varint,3,opt,name=renew,proto3" json:"renew,omitempty"`
 	// Ends the step that the earlier question with this ID opened.
-	Release       bool `protobuf:"varint,4,opt,name=release,proto3" json:"release,omitempty"`
+	Release bool `protobuf:"varint,4,opt,name=release,proto3" json:"release,omitempty"`
+	// In place of a request: a step that an earlier host opened.
+	Inherited     string `protobuf:"bytes,5,opt,name=inherited,proto3" json:"inherited,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *InsideQuestion) Reset() {
 	*x = InsideQuestion{}
-	mi := &file_writ_v1_guest_proto_msgTypes[10]
+	mi := &file_writ_v1_guest_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -596,7 +651,7 @@ func (x *InsideQuestion) String() string {
 func (*InsideQuestion) ProtoMessage() {}
 
 func (x *InsideQuestion) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[10]
+	mi := &file_writ_v1_guest_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -609,7 +664,7 @@ func (x *InsideQuestion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InsideQuestion.ProtoReflect.Descriptor instead.
 func (*InsideQuestion) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{10}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *InsideQuestion) GetId() uint64 {
@@ -640,6 +695,13 @@ func (x *InsideQuestion) GetRelease() bool {
 	return false
 }
 
+func (x *InsideQuestion) GetInherited() string {
+	if x != nil {
+		return x.Inherited
+	}
+	return ""
+}
+
 // A question that is granted gets a second answer, without a step, once that is closed.
 type InsideAnswer struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -653,7 +715,7 @@ type InsideAnswer struct {
 
 func (x *InsideAnswer) Reset() {
 	*x = InsideAnswer{}
-	mi := &file_writ_v1_guest_proto_msgTypes[11]
+	mi := &file_writ_v1_guest_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -665,7 +727,7 @@ func (x *InsideAnswer) String() string {
 func (*InsideAnswer) ProtoMessage() {}
 
 func (x *InsideAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[11]
+	mi := &file_writ_v1_guest_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -678,7 +740,7 @@ func (x *InsideAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InsideAnswer.ProtoReflect.Descriptor instead.
 func (*InsideAnswer) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{11}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *InsideAnswer) GetId() uint64 {
@@ -721,7 +783,7 @@ type InsideCall struct {
 
 func (x *InsideCall) Reset() {
 	*x = InsideCall{}
-	mi := &file_writ_v1_guest_proto_msgTypes[12]
+	mi := &file_writ_v1_guest_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -733,7 +795,7 @@ func (x *InsideCall) String() string {
 func (*InsideCall) ProtoMessage() {}
 
 func (x *InsideCall) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[12]
+	mi := &file_writ_v1_guest_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -746,7 +808,7 @@ func (x *InsideCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InsideCall.ProtoReflect.Descriptor instead.
 func (*InsideCall) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{12}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *InsideCall) GetRequest() []byte {
@@ -823,7 +885,7 @@ type InsideEvent struct {
 
 func (x *InsideEvent) Reset() {
 	*x = InsideEvent{}
-	mi := &file_writ_v1_guest_proto_msgTypes[13]
+	mi := &file_writ_v1_guest_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -835,7 +897,7 @@ func (x *InsideEvent) String() string {
 func (*InsideEvent) ProtoMessage() {}
 
 func (x *InsideEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[13]
+	mi := &file_writ_v1_guest_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -848,7 +910,7 @@ func (x *InsideEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InsideEvent.ProtoReflect.Descriptor instead.
 func (*InsideEvent) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{13}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *InsideEvent) GetNote() []byte {
@@ -898,22 +960,26 @@ const file_writ_v1_guest_proto_rawDesc = "" +
 	"\bFileRule\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04read\x18\x02 \x01(\bR\x04read\x12\x14\n" +
-	"\x05write\x18\x03 \x01(\bR\x05write\"\x13\n" +
-	"\x11OpenScopeResponse\"'\n" +
+	"\x05write\x18\x03 \x01(\bR\x05write\".\n" +
+	"\x11OpenScopeResponse\x12\x19\n" +
+	"\binit_pid\x18\x01 \x01(\x05R\ainitPid\"'\n" +
 	"\x11CloseScopeRequest\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\"\x14\n" +
 	"\x12CloseScopeResponse\"L\n" +
 	"\x10FindOwnerRequest\x12\x16\n" +
 	"\x06source\x18\x01 \x01(\tR\x06source\x12 \n" +
-	"\vdestination\x18\x02 \x01(\tR\vdestination\"A\n" +
+	"\vdestination\x18\x02 \x01(\tR\vdestination\")\n" +
+	"\x13FindListenerRequest\x12\x12\n" +
+	"\x04port\x18\x01 \x01(\rR\x04port\"A\n" +
 	"\x11FindOwnerResponse\x12\x12\n" +
 	"\x04step\x18\x01 \x01(\tR\x04step\x12\x18\n" +
-	"\acommand\x18\x02 \x01(\tR\acommand\"j\n" +
+	"\acommand\x18\x02 \x01(\tR\acommand\"\x88\x01\n" +
 	"\x0eInsideQuestion\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x18\n" +
 	"\arequest\x18\x02 \x01(\fR\arequest\x12\x14\n" +
 	"\x05renew\x18\x03 \x01(\bR\x05renew\x12\x18\n" +
-	"\arelease\x18\x04 \x01(\bR\arelease\"L\n" +
+	"\arelease\x18\x04 \x01(\bR\arelease\x12\x1c\n" +
+	"\tinherited\x18\x05 \x01(\tR\tinherited\"L\n" +
 	"\fInsideAnswer\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
 	"\x04step\x18\x02 \x01(\tR\x04step\x12\x18\n" +
@@ -934,13 +1000,14 @@ const file_writ_v1_guest_proto_rawDesc = "" +
 	"\x04note\x18\x01 \x01(\fR\x04note\x12 \n" +
 	"\texit_code\x18\x02 \x01(\x05H\x00R\bexitCode\x88\x01\x01B\f\n" +
 	"\n" +
-	"_exit_code2\xdf\x02\n" +
+	"_exit_code2\xa9\x03\n" +
 	"\fGuestService\x12B\n" +
 	"\tConfigure\x12\x19.writ.v1.ConfigureRequest\x1a\x1a.writ.v1.ConfigureResponse\x12B\n" +
 	"\tOpenScope\x12\x19.writ.v1.OpenScopeRequest\x1a\x1a.writ.v1.OpenScopeResponse\x12E\n" +
 	"\n" +
 	"CloseScope\x12\x1a.writ.v1.CloseScopeRequest\x1a\x1b.writ.v1.CloseScopeResponse\x12B\n" +
-	"\tFindOwner\x12\x19.writ.v1.FindOwnerRequest\x1a\x1a.writ.v1.FindOwnerResponse\x12<\n" +
+	"\tFindOwner\x12\x19.writ.v1.FindOwnerRequest\x1a\x1a.writ.v1.FindOwnerResponse\x12H\n" +
+	"\fFindListener\x12\x1c.writ.v1.FindListenerRequest\x1a\x1a.writ.v1.FindOwnerResponse\x12<\n" +
 	"\x06Inside\x12\x15.writ.v1.InsideAnswer\x1a\x17.writ.v1.InsideQuestion(\x010\x01B/Z-github.com/writ-sandbox/writ/internal/wire/pbb\x06proto3"
 
 var (
@@ -955,42 +1022,45 @@ func file_writ_v1_guest_proto_rawDescGZIP() []byte {
 	return file_writ_v1_guest_proto_rawDescData
 }
 
-var file_writ_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 16)
+var file_writ_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
 var file_writ_v1_guest_proto_goTypes = []any{
-	(*ConfigureRequest)(nil),   // 0: writ.v1.ConfigureRequest
-	(*ConfigureResponse)(nil),  // 1: writ.v1.ConfigureResponse
-	(*Mount)(nil),              // 2: writ.v1.Mount
-	(*OpenScopeRequest)(nil),   // 3: writ.v1.OpenScopeRequest
-	(*FileRule)(nil),           // 4: writ.v1.FileRule
-	(*OpenScopeResponse)(nil),  // 5: writ.v1.OpenScopeResponse
-	(*CloseScopeRequest)(nil),  // 6: writ.v1.CloseScopeRequest
-	(*CloseScopeResponse)(nil), // 7: writ.v1.CloseScopeResponse
-	(*FindOwnerRequest)(nil),   // 8: writ.v1.FindOwnerRequest
-	(*FindOwnerResponse)(nil),  // 9: writ.v1.FindOwnerResponse
-	(*InsideQuestion)(nil),     // 10: writ.v1.InsideQuestion
-	(*InsideAnswer)(nil),       // 11: writ.v1.InsideAnswer
-	(*InsideCall)(nil),         // 12: writ.v1.InsideCall
-	(*InsideEvent)(nil),        // 13: writ.v1.InsideEvent
-	nil,                        // 14: writ.v1.ConfigureRequest.EnvEntry
-	nil,                        // 15: writ.v1.OpenScopeRequest.EnvEntry
+	(*ConfigureRequest)(nil),    // 0: writ.v1.ConfigureRequest
+	(*ConfigureResponse)(nil),   // 1: writ.v1.ConfigureResponse
+	(*Mount)(nil),               // 2: writ.v1.Mount
+	(*OpenScopeRequest)(nil),    // 3: writ.v1.OpenScopeRequest
+	(*FileRule)(nil),            // 4: writ.v1.FileRule
+	(*OpenScopeResponse)(nil),   // 5: writ.v1.OpenScopeResponse
+	(*CloseScopeRequest)(nil),   // 6: writ.v1.CloseScopeRequest
+	(*CloseScopeResponse)(nil),  // 7: writ.v1.CloseScopeResponse
+	(*FindOwnerRequest)(nil),    // 8: writ.v1.FindOwnerRequest
+	(*FindListenerRequest)(nil), // 9: writ.v1.FindListenerRequest
+	(*FindOwnerResponse)(nil),   // 10: writ.v1.FindOwnerResponse
+	(*InsideQuestion)(nil),      // 11: writ.v1.InsideQuestion
+	(*InsideAnswer)(nil),        // 12: writ.v1.InsideAnswer
+	(*InsideCall)(nil),          // 13: writ.v1.InsideCall
+	(*InsideEvent)(nil),         // 14: writ.v1.InsideEvent
+	nil,                         // 15: writ.v1.ConfigureRequest.EnvEntry
+	nil,                         // 16: writ.v1.OpenScopeRequest.EnvEntry
 }
 var file_writ_v1_guest_proto_depIdxs = []int32{
 	2,  // 0: writ.v1.ConfigureRequest.mounts:type_name -> writ.v1.Mount
-	14, // 1: writ.v1.ConfigureRequest.env:type_name -> writ.v1.ConfigureRequest.EnvEntry
+	15, // 1: writ.v1.ConfigureRequest.env:type_name -> writ.v1.ConfigureRequest.EnvEntry
 	4,  // 2: writ.v1.OpenScopeRequest.files:type_name -> writ.v1.FileRule
-	15, // 3: writ.v1.OpenScopeRequest.env:type_name -> writ.v1.OpenScopeRequest.EnvEntry
+	16, // 3: writ.v1.OpenScopeRequest.env:type_name -> writ.v1.OpenScopeRequest.EnvEntry
 	0,  // 4: writ.v1.GuestService.Configure:input_type -> writ.v1.ConfigureRequest
 	3,  // 5: writ.v1.GuestService.OpenScope:input_type -> writ.v1.OpenScopeRequest
 	6,  // 6: writ.v1.GuestService.CloseScope:input_type -> writ.v1.CloseScopeRequest
 	8,  // 7: writ.v1.GuestService.FindOwner:input_type -> writ.v1.FindOwnerRequest
-	11, // 8: writ.v1.GuestService.Inside:input_type -> writ.v1.InsideAnswer
-	1,  // 9: writ.v1.GuestService.Configure:output_type -> writ.v1.ConfigureResponse
-	5,  // 10: writ.v1.GuestService.OpenScope:output_type -> writ.v1.OpenScopeResponse
-	7,  // 11: writ.v1.GuestService.CloseScope:output_type -> writ.v1.CloseScopeResponse
-	9,  // 12: writ.v1.GuestService.FindOwner:output_type -> writ.v1.FindOwnerResponse
-	10, // 13: writ.v1.GuestService.Inside:output_type -> writ.v1.InsideQuestion
-	9,  // [9:14] is the sub-list for method output_type
-	4,  // [4:9] is the sub-list for method input_type
+	9,  // 8: writ.v1.GuestService.FindListener:input_type -> writ.v1.FindListenerRequest
+	12, // 9: writ.v1.GuestService.Inside:input_type -> writ.v1.InsideAnswer
+	1,  // 10: writ.v1.GuestService.Configure:output_type -> writ.v1.ConfigureResponse
+	5,  // 11: writ.v1.GuestService.OpenScope:output_type -> writ.v1.OpenScopeResponse
+	7,  // 12: writ.v1.GuestService.CloseScope:output_type -> writ.v1.CloseScopeResponse
+	10, // 13: writ.v1.GuestService.FindOwner:output_type -> writ.v1.FindOwnerResponse
+	10, // 14: writ.v1.GuestService.FindListener:output_type -> writ.v1.FindOwnerResponse
+	11, // 15: writ.v1.GuestService.Inside:output_type -> writ.v1.InsideQuestion
+	10, // [10:16] is the sub-list for method output_type
+	4,  // [4:10] is the sub-list for method input_type
 	4,  // [4:4] is the sub-list for extension type_name
 	4,  // [4:4] is the sub-list for extension extendee
 	0,  // [0:4] is the sub-list for field type_name
@@ -1001,14 +1071,14 @@ func file_writ_v1_guest_proto_init() {
 	if File_writ_v1_guest_proto != nil {
 		return
 	}
-	file_writ_v1_guest_proto_msgTypes[13].OneofWrappers = []any{}
+	file_writ_v1_guest_proto_msgTypes[14].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_guest_proto_rawDesc), len(file_writ_v1_guest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   16,
+			NumMessages:   17,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

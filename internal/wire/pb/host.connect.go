@@ -36,6 +36,10 @@ const (
 const (
 	// HostServiceActivateProcedure is the fully-qualified name of the HostService's Activate RPC.
 	HostServiceActivateProcedure = "/writ.v1.HostService/Activate"
+	// HostServiceSaveProcedure is the fully-qualified name of the HostService's Save RPC.
+	HostServiceSaveProcedure = "/writ.v1.HostService/Save"
+	// HostServiceRetainProcedure is the fully-qualified name of the HostService's Retain RPC.
+	HostServiceRetainProcedure = "/writ.v1.HostService/Retain"
 	// HostServiceSetKeysProcedure is the fully-qualified name of the HostService's SetKeys RPC.
 	HostServiceSetKeysProcedure = "/writ.v1.HostService/SetKeys"
 	// HostServiceAwaitJournalProcedure is the fully-qualified name of the HostService's AwaitJournal
@@ -53,8 +57,12 @@ const (
 
 // HostServiceClient is a client for the writ.v1.HostService service.
 type HostServiceClient interface {
-	// Activate gives the host its identity, once.
+	// Activate gives the host its identity. Later it may only raise the attempt, and ends a hold.
 	Activate(context.Context, *ActivateRequest) (*ActivateResponse, error)
+	// Save writes a snapshot's parts to the files that the worker has made for them.
+	Save(context.Context, *SaveRequest) (*HostSaveResponse, error)
+	// Retain closes every step but these.
+	Retain(context.Context, *RetainRequest) (*RetainResponse, error)
 	SetKeys(context.Context, *KeySet) (*SetKeysResponse, error)
 	// AwaitJournal acknowledges the journal up to an offset, and returns when it is longer.
 	AwaitJournal(context.Context, *AwaitJournalRequest) (*AwaitJournalResponse, error)
@@ -78,6 +86,18 @@ func NewHostServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			httpClient,
 			baseURL+HostServiceActivateProcedure,
 			connect.WithSchema(hostServiceMethods.ByName("Activate")),
+			connect.WithClientOptions(opts...),
+		),
+		save: connect.NewClient[SaveRequest, HostSaveResponse](
+			httpClient,
+			baseURL+HostServiceSaveProcedure,
+			connect.WithSchema(hostServiceMethods.ByName("Save")),
+			connect.WithClientOptions(opts...),
+		),
+		retain: connect.NewClient[RetainRequest, RetainResponse](
+			httpClient,
+			baseURL+HostServiceRetainProcedure,
+			connect.WithSchema(hostServiceMethods.ByName("Retain")),
 			connect.WithClientOptions(opts...),
 		),
 		setKeys: connect.NewClient[KeySet, SetKeysResponse](
@@ -110,6 +130,8 @@ func NewHostServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 // hostServiceClient implements HostServiceClient.
 type hostServiceClient struct {
 	activate     *connect.Client[ActivateRequest, ActivateResponse]
+	save         *connect.Client[SaveRequest, HostSaveResponse]
+	retain       *connect.Client[RetainRequest, RetainResponse]
 	setKeys      *connect.Client[KeySet, SetKeysResponse]
 	awaitJournal *connect.Client[AwaitJournalRequest, AwaitJournalResponse]
 	asks         *connect.Client[AsksRequest, Ask]
@@ -119,6 +141,24 @@ type hostServiceClient struct {
 // Activate calls writ.v1.HostService.Activate.
 func (c *hostServiceClient) Activate(ctx context.Context, req *ActivateRequest) (*ActivateResponse, error) {
 	response, err := c.activate.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Save calls writ.v1.HostService.Save.
+func (c *hostServiceClient) Save(ctx context.Context, req *SaveRequest) (*HostSaveResponse, error) {
+	response, err := c.save.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Retain calls writ.v1.HostService.Retain.
+func (c *hostServiceClient) Retain(ctx context.Context, req *RetainRequest) (*RetainResponse, error) {
+	response, err := c.retain.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -159,8 +199,12 @@ func (c *hostServiceClient) Reply(ctx context.Context, req *Answer) (*ReplyRespo
 
 // HostServiceHandler is an implementation of the writ.v1.HostService service.
 type HostServiceHandler interface {
-	// Activate gives the host its identity, once.
+	// Activate gives the host its identity. Later it may only raise the attempt, and ends a hold.
 	Activate(context.Context, *ActivateRequest) (*ActivateResponse, error)
+	// Save writes a snapshot's parts to the files that the worker has made for them.
+	Save(context.Context, *SaveRequest) (*HostSaveResponse, error)
+	// Retain closes every step but these.
+	Retain(context.Context, *RetainRequest) (*RetainResponse, error)
 	SetKeys(context.Context, *KeySet) (*SetKeysResponse, error)
 	// AwaitJournal acknowledges the journal up to an offset, and returns when it is longer.
 	AwaitJournal(context.Context, *AwaitJournalRequest) (*AwaitJournalResponse, error)
@@ -180,6 +224,18 @@ func NewHostServiceHandler(svc HostServiceHandler, opts ...connect.HandlerOption
 		HostServiceActivateProcedure,
 		svc.Activate,
 		connect.WithSchema(hostServiceMethods.ByName("Activate")),
+		connect.WithHandlerOptions(opts...),
+	)
+	hostServiceSaveHandler := connect.NewUnaryHandlerSimple(
+		HostServiceSaveProcedure,
+		svc.Save,
+		connect.WithSchema(hostServiceMethods.ByName("Save")),
+		connect.WithHandlerOptions(opts...),
+	)
+	hostServiceRetainHandler := connect.NewUnaryHandlerSimple(
+		HostServiceRetainProcedure,
+		svc.Retain,
+		connect.WithSchema(hostServiceMethods.ByName("Retain")),
 		connect.WithHandlerOptions(opts...),
 	)
 	hostServiceSetKeysHandler := connect.NewUnaryHandlerSimple(
@@ -210,6 +266,10 @@ func NewHostServiceHandler(svc HostServiceHandler, opts ...connect.HandlerOption
 		switch r.URL.Path {
 		case HostServiceActivateProcedure:
 			hostServiceActivateHandler.ServeHTTP(w, r)
+		case HostServiceSaveProcedure:
+			hostServiceSaveHandler.ServeHTTP(w, r)
+		case HostServiceRetainProcedure:
+			hostServiceRetainHandler.ServeHTTP(w, r)
 		case HostServiceSetKeysProcedure:
 			hostServiceSetKeysHandler.ServeHTTP(w, r)
 		case HostServiceAwaitJournalProcedure:
@@ -229,6 +289,14 @@ type UnimplementedHostServiceHandler struct{}
 
 func (UnimplementedHostServiceHandler) Activate(context.Context, *ActivateRequest) (*ActivateResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.HostService.Activate is not implemented"))
+}
+
+func (UnimplementedHostServiceHandler) Save(context.Context, *SaveRequest) (*HostSaveResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.HostService.Save is not implemented"))
+}
+
+func (UnimplementedHostServiceHandler) Retain(context.Context, *RetainRequest) (*RetainResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.HostService.Retain is not implemented"))
 }
 
 func (UnimplementedHostServiceHandler) SetKeys(context.Context, *KeySet) (*SetKeysResponse, error) {

@@ -21,6 +21,56 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// What a guest starts from. A snapshot's parts are in the host's directory.
+type Origin int32
+
+const (
+	Origin_ORIGIN_TEMPLATE Origin = 0
+	Origin_ORIGIN_MEMORY   Origin = 1
+	Origin_ORIGIN_FILES    Origin = 2
+)
+
+// Enum value maps for Origin.
+var (
+	Origin_name = map[int32]string{
+		0: "ORIGIN_TEMPLATE",
+		1: "ORIGIN_MEMORY",
+		2: "ORIGIN_FILES",
+	}
+	Origin_value = map[string]int32{
+		"ORIGIN_TEMPLATE": 0,
+		"ORIGIN_MEMORY":   1,
+		"ORIGIN_FILES":    2,
+	}
+)
+
+func (x Origin) Enum() *Origin {
+	p := new(Origin)
+	*p = x
+	return p
+}
+
+func (x Origin) String() string {
+	return protoimpl.X.EnumStringOf(x.Descriptor(), protoreflect.EnumNumber(x))
+}
+
+func (Origin) Descriptor() protoreflect.EnumDescriptor {
+	return file_writ_v1_host_proto_enumTypes[0].Descriptor()
+}
+
+func (Origin) Type() protoreflect.EnumType {
+	return &file_writ_v1_host_proto_enumTypes[0]
+}
+
+func (x Origin) Number() protoreflect.EnumNumber {
+	return protoreflect.EnumNumber(x)
+}
+
+// Deprecated: Use Origin.Descriptor instead.
+func (Origin) EnumDescriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{0}
+}
+
 // Boot is the first message on the socket that a worker starts a host with.
 // It has no identity, so that hosts can be started ahead of need.
 type Boot struct {
@@ -32,7 +82,10 @@ type Boot struct {
 	Limits          *Limits                `protobuf:"bytes,5,opt,name=limits,proto3" json:"limits,omitempty"`
 	Mounts          []*Mount               `protobuf:"bytes,6,rep,name=mounts,proto3" json:"mounts,omitempty"`
 	// Directories of the machine that no mount may show. Their paths have no links.
-	Hidden        []string `protobuf:"bytes,7,rep,name=hidden,proto3" json:"hidden,omitempty"`
+	Hidden []string `protobuf:"bytes,7,rep,name=hidden,proto3" json:"hidden,omitempty"`
+	Origin Origin   `protobuf:"varint,8,opt,name=origin,proto3,enum=writ.v1.Origin" json:"origin,omitempty"`
+	// The steps whose processes survive a restore.
+	KeptSteps     []string `protobuf:"bytes,9,rep,name=kept_steps,json=keptSteps,proto3" json:"kept_steps,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -116,6 +169,163 @@ func (x *Boot) GetHidden() []string {
 	return nil
 }
 
+func (x *Boot) GetOrigin() Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return Origin_ORIGIN_TEMPLATE
+}
+
+func (x *Boot) GetKeptSteps() []string {
+	if x != nil {
+		return x.KeptSteps
+	}
+	return nil
+}
+
+// HostState is the part of a snapshot that its host writes. It holds no authority and no secret.
+type HostState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// What the agent knows a new host by.
+	Marker []byte `protobuf:"bytes,1,opt,name=marker,proto3" json:"marker,omitempty"`
+	// The names that the guest has looked up, in order.
+	Names []string     `protobuf:"bytes,2,rep,name=names,proto3" json:"names,omitempty"`
+	Steps []*StepState `protobuf:"bytes,3,rep,name=steps,proto3" json:"steps,omitempty"`
+	// As a step's `used`.
+	StandingUsed  []byte `protobuf:"bytes,4,opt,name=standing_used,json=standingUsed,proto3" json:"standing_used,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostState) Reset() {
+	*x = HostState{}
+	mi := &file_writ_v1_host_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostState) ProtoMessage() {}
+
+func (x *HostState) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostState.ProtoReflect.Descriptor instead.
+func (*HostState) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *HostState) GetMarker() []byte {
+	if x != nil {
+		return x.Marker
+	}
+	return nil
+}
+
+func (x *HostState) GetNames() []string {
+	if x != nil {
+		return x.Names
+	}
+	return nil
+}
+
+func (x *HostState) GetSteps() []*StepState {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *HostState) GetStandingUsed() []byte {
+	if x != nil {
+		return x.StandingUsed
+	}
+	return nil
+}
+
+type StepState struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Step  string                 `protobuf:"bytes,1,opt,name=step,proto3" json:"step,omitempty"`
+	// Zero for a loan.
+	InitPid int32 `protobuf:"varint,2,opt,name=init_pid,json=initPid,proto3" json:"init_pid,omitempty"`
+	// What has been counted against its capabilities' own limits, in JSON.
+	Used []byte `protobuf:"bytes,3,opt,name=used,proto3" json:"used,omitempty"`
+	// The control plane may not have recorded its end yet.
+	Ended         bool `protobuf:"varint,4,opt,name=ended,proto3" json:"ended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StepState) Reset() {
+	*x = StepState{}
+	mi := &file_writ_v1_host_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StepState) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StepState) ProtoMessage() {}
+
+func (x *StepState) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StepState.ProtoReflect.Descriptor instead.
+func (*StepState) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *StepState) GetStep() string {
+	if x != nil {
+		return x.Step
+	}
+	return ""
+}
+
+func (x *StepState) GetInitPid() int32 {
+	if x != nil {
+		return x.InitPid
+	}
+	return 0
+}
+
+func (x *StepState) GetUsed() []byte {
+	if x != nil {
+		return x.Used
+	}
+	return nil
+}
+
+func (x *StepState) GetEnded() bool {
+	if x != nil {
+		return x.Ended
+	}
+	return false
+}
+
 // Booted answers Boot. Its socket credentials name the sandbox's kernel process.
 // A host that fails, then or later, says why in the last line of its log.
 type Booted struct {
@@ -129,7 +339,7 @@ type Booted struct {
 
 func (x *Booted) Reset() {
 	*x = Booted{}
-	mi := &file_writ_v1_host_proto_msgTypes[1]
+	mi := &file_writ_v1_host_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -141,7 +351,7 @@ func (x *Booted) String() string {
 func (*Booted) ProtoMessage() {}
 
 func (x *Booted) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[1]
+	mi := &file_writ_v1_host_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -154,7 +364,7 @@ func (x *Booted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Booted.ProtoReflect.Descriptor instead.
 func (*Booted) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{1}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *Booted) GetBridgeSocket() uint64 {
@@ -183,7 +393,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_writ_v1_host_proto_msgTypes[2]
+	mi := &file_writ_v1_host_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -195,7 +405,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[2]
+	mi := &file_writ_v1_host_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -208,7 +418,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{2}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Limits) GetCpus() float64 {
@@ -239,6 +449,193 @@ func (x *Limits) GetDiskBytes() int64 {
 	return 0
 }
 
+type SaveRequest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Snapshot string                 `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// With a hold, the guest stays frozen and the host admits nothing, until it is activated again.
+	Hold bool `protobuf:"varint,2,opt,name=hold,proto3" json:"hold,omitempty"`
+	// Numbers the sandbox's lifecycle operations, so that a late one undoes no later one.
+	Turn          int64 `protobuf:"varint,3,opt,name=turn,proto3" json:"turn,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveRequest) Reset() {
+	*x = SaveRequest{}
+	mi := &file_writ_v1_host_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveRequest) ProtoMessage() {}
+
+func (x *SaveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveRequest.ProtoReflect.Descriptor instead.
+func (*SaveRequest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *SaveRequest) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *SaveRequest) GetHold() bool {
+	if x != nil {
+		return x.Hold
+	}
+	return false
+}
+
+func (x *SaveRequest) GetTurn() int64 {
+	if x != nil {
+		return x.Turn
+	}
+	return 0
+}
+
+type HostSaveResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *HostSaveResponse) Reset() {
+	*x = HostSaveResponse{}
+	mi := &file_writ_v1_host_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *HostSaveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*HostSaveResponse) ProtoMessage() {}
+
+func (x *HostSaveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use HostSaveResponse.ProtoReflect.Descriptor instead.
+func (*HostSaveResponse) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{6}
+}
+
+type RetainRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Steps []string               `protobuf:"bytes,1,rep,name=steps,proto3" json:"steps,omitempty"`
+	// Steps that have ended before their deadlines, whose grants may still be on their way.
+	Ended         []string `protobuf:"bytes,2,rep,name=ended,proto3" json:"ended,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetainRequest) Reset() {
+	*x = RetainRequest{}
+	mi := &file_writ_v1_host_proto_msgTypes[7]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetainRequest) ProtoMessage() {}
+
+func (x *RetainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[7]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetainRequest.ProtoReflect.Descriptor instead.
+func (*RetainRequest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{7}
+}
+
+func (x *RetainRequest) GetSteps() []string {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *RetainRequest) GetEnded() []string {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
+}
+
+type RetainResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RetainResponse) Reset() {
+	*x = RetainResponse{}
+	mi := &file_writ_v1_host_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RetainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RetainResponse) ProtoMessage() {}
+
+func (x *RetainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RetainResponse.ProtoReflect.Descriptor instead.
+func (*RetainResponse) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{8}
+}
+
 type AsksRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -247,7 +644,7 @@ type AsksRequest struct {
 
 func (x *AsksRequest) Reset() {
 	*x = AsksRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[3]
+	mi := &file_writ_v1_host_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -259,7 +656,7 @@ func (x *AsksRequest) String() string {
 func (*AsksRequest) ProtoMessage() {}
 
 func (x *AsksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[3]
+	mi := &file_writ_v1_host_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -272,7 +669,7 @@ func (x *AsksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AsksRequest.ProtoReflect.Descriptor instead.
 func (*AsksRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{3}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{9}
 }
 
 type Ask struct {
@@ -294,7 +691,7 @@ type Ask struct {
 
 func (x *Ask) Reset() {
 	*x = Ask{}
-	mi := &file_writ_v1_host_proto_msgTypes[4]
+	mi := &file_writ_v1_host_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -306,7 +703,7 @@ func (x *Ask) String() string {
 func (*Ask) ProtoMessage() {}
 
 func (x *Ask) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[4]
+	mi := &file_writ_v1_host_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -319,7 +716,7 @@ func (x *Ask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ask.ProtoReflect.Descriptor instead.
 func (*Ask) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{4}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Ask) GetId() uint64 {
@@ -437,7 +834,7 @@ type Held struct {
 
 func (x *Held) Reset() {
 	*x = Held{}
-	mi := &file_writ_v1_host_proto_msgTypes[5]
+	mi := &file_writ_v1_host_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -449,7 +846,7 @@ func (x *Held) String() string {
 func (*Held) ProtoMessage() {}
 
 func (x *Held) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[5]
+	mi := &file_writ_v1_host_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -462,7 +859,7 @@ func (x *Held) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Held.ProtoReflect.Descriptor instead.
 func (*Held) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{5}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Held) GetCommand() string {
@@ -485,7 +882,7 @@ type Answer struct {
 	// Empty for yes. Otherwise one of the API's error codes.
 	Code   string `protobuf:"bytes,2,opt,name=code,proto3" json:"code,omitempty"`
 	Detail string `protobuf:"bytes,3,opt,name=detail,proto3" json:"detail,omitempty"`
-	// The step that was opened or renewed, which the host has been given by now.
+	// The step that was opened or renewed. Another replica may still be delivering it.
 	Step          string `protobuf:"bytes,4,opt,name=step,proto3" json:"step,omitempty"`
 	TtlMs         int64  `protobuf:"varint,5,opt,name=ttl_ms,json=ttlMs,proto3" json:"ttl_ms,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -494,7 +891,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_writ_v1_host_proto_msgTypes[6]
+	mi := &file_writ_v1_host_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -506,7 +903,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[6]
+	mi := &file_writ_v1_host_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -519,7 +916,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{6}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Answer) GetId() uint64 {
@@ -565,7 +962,7 @@ type ReplyResponse struct {
 
 func (x *ReplyResponse) Reset() {
 	*x = ReplyResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[7]
+	mi := &file_writ_v1_host_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -577,7 +974,7 @@ func (x *ReplyResponse) String() string {
 func (*ReplyResponse) ProtoMessage() {}
 
 func (x *ReplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[7]
+	mi := &file_writ_v1_host_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -590,7 +987,7 @@ func (x *ReplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplyResponse.ProtoReflect.Descriptor instead.
 func (*ReplyResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{7}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{13}
 }
 
 type KeySet struct {
@@ -603,7 +1000,7 @@ type KeySet struct {
 
 func (x *KeySet) Reset() {
 	*x = KeySet{}
-	mi := &file_writ_v1_host_proto_msgTypes[8]
+	mi := &file_writ_v1_host_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -615,7 +1012,7 @@ func (x *KeySet) String() string {
 func (*KeySet) ProtoMessage() {}
 
 func (x *KeySet) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[8]
+	mi := &file_writ_v1_host_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -628,7 +1025,7 @@ func (x *KeySet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeySet.ProtoReflect.Descriptor instead.
 func (*KeySet) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{8}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *KeySet) GetVersion() int64 {
@@ -657,7 +1054,7 @@ type Holding struct {
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_writ_v1_host_proto_msgTypes[9]
+	mi := &file_writ_v1_host_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -669,7 +1066,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[9]
+	mi := &file_writ_v1_host_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -682,7 +1079,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{9}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Holding) GetGrant() string {
@@ -709,7 +1106,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_writ_v1_host_proto_msgTypes[10]
+	mi := &file_writ_v1_host_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -721,7 +1118,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[10]
+	mi := &file_writ_v1_host_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -734,7 +1131,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{10}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Credential) GetHeader() string {
@@ -757,13 +1154,16 @@ type Activation struct {
 	Standing          *Holding `protobuf:"bytes,1,opt,name=standing,proto3" json:"standing,omitempty"`
 	IssuerCertificate []byte   `protobuf:"bytes,2,opt,name=issuer_certificate,json=issuerCertificate,proto3" json:"issuer_certificate,omitempty"`
 	IssuerKey         []byte   `protobuf:"bytes,3,opt,name=issuer_key,json=issuerKey,proto3" json:"issuer_key,omitempty"`
-	unknownFields     protoimpl.UnknownFields
-	sizeCache         protoimpl.SizeCache
+	// The steps that are open, by ID.
+	Steps         map[string]*Holding `protobuf:"bytes,4,rep,name=steps,proto3" json:"steps,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Turn          int64               `protobuf:"varint,5,opt,name=turn,proto3" json:"turn,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Activation) Reset() {
 	*x = Activation{}
-	mi := &file_writ_v1_host_proto_msgTypes[11]
+	mi := &file_writ_v1_host_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -775,7 +1175,7 @@ func (x *Activation) String() string {
 func (*Activation) ProtoMessage() {}
 
 func (x *Activation) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[11]
+	mi := &file_writ_v1_host_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -788,7 +1188,7 @@ func (x *Activation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activation.ProtoReflect.Descriptor instead.
 func (*Activation) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{11}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Activation) GetStanding() *Holding {
@@ -812,6 +1212,20 @@ func (x *Activation) GetIssuerKey() []byte {
 	return nil
 }
 
+func (x *Activation) GetSteps() map[string]*Holding {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *Activation) GetTurn() int64 {
+	if x != nil {
+		return x.Turn
+	}
+	return 0
+}
+
 type ActivateRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Keys          *KeySet                `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
@@ -822,7 +1236,7 @@ type ActivateRequest struct {
 
 func (x *ActivateRequest) Reset() {
 	*x = ActivateRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[12]
+	mi := &file_writ_v1_host_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -834,7 +1248,7 @@ func (x *ActivateRequest) String() string {
 func (*ActivateRequest) ProtoMessage() {}
 
 func (x *ActivateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[12]
+	mi := &file_writ_v1_host_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -847,7 +1261,7 @@ func (x *ActivateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivateRequest.ProtoReflect.Descriptor instead.
 func (*ActivateRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{12}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ActivateRequest) GetKeys() *KeySet {
@@ -874,7 +1288,7 @@ type ActivateResponse struct {
 
 func (x *ActivateResponse) Reset() {
 	*x = ActivateResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[13]
+	mi := &file_writ_v1_host_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -886,7 +1300,7 @@ func (x *ActivateResponse) String() string {
 func (*ActivateResponse) ProtoMessage() {}
 
 func (x *ActivateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[13]
+	mi := &file_writ_v1_host_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -899,7 +1313,7 @@ func (x *ActivateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivateResponse.ProtoReflect.Descriptor instead.
 func (*ActivateResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{13}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ActivateResponse) GetGuestIdentity() string {
@@ -917,7 +1331,7 @@ type SetKeysResponse struct {
 
 func (x *SetKeysResponse) Reset() {
 	*x = SetKeysResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[14]
+	mi := &file_writ_v1_host_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -929,7 +1343,7 @@ func (x *SetKeysResponse) String() string {
 func (*SetKeysResponse) ProtoMessage() {}
 
 func (x *SetKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[14]
+	mi := &file_writ_v1_host_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -942,7 +1356,7 @@ func (x *SetKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetKeysResponse.ProtoReflect.Descriptor instead.
 func (*SetKeysResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{14}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{20}
 }
 
 type AwaitJournalRequest struct {
@@ -954,7 +1368,7 @@ type AwaitJournalRequest struct {
 
 func (x *AwaitJournalRequest) Reset() {
 	*x = AwaitJournalRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[15]
+	mi := &file_writ_v1_host_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1380,7 @@ func (x *AwaitJournalRequest) String() string {
 func (*AwaitJournalRequest) ProtoMessage() {}
 
 func (x *AwaitJournalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[15]
+	mi := &file_writ_v1_host_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1393,7 @@ func (x *AwaitJournalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitJournalRequest.ProtoReflect.Descriptor instead.
 func (*AwaitJournalRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{15}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *AwaitJournalRequest) GetOffset() int64 {
@@ -997,7 +1411,7 @@ type AwaitJournalResponse struct {
 
 func (x *AwaitJournalResponse) Reset() {
 	*x = AwaitJournalResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[16]
+	mi := &file_writ_v1_host_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1423,7 @@ func (x *AwaitJournalResponse) String() string {
 func (*AwaitJournalResponse) ProtoMessage() {}
 
 func (x *AwaitJournalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[16]
+	mi := &file_writ_v1_host_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1436,7 @@ func (x *AwaitJournalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitJournalResponse.ProtoReflect.Descriptor instead.
 func (*AwaitJournalResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{16}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{22}
 }
 
 type OpenResponse struct {
@@ -1033,7 +1447,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[17]
+	mi := &file_writ_v1_host_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1045,7 +1459,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[17]
+	mi := &file_writ_v1_host_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1058,7 +1472,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{17}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{23}
 }
 
 type CloseRequest struct {
@@ -1069,7 +1483,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[18]
+	mi := &file_writ_v1_host_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1081,7 +1495,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[18]
+	mi := &file_writ_v1_host_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1094,7 +1508,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{18}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{24}
 }
 
 type CloseResponse struct {
@@ -1105,7 +1519,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[19]
+	mi := &file_writ_v1_host_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1117,7 +1531,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[19]
+	mi := &file_writ_v1_host_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1130,14 +1544,14 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{19}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{25}
 }
 
 var File_writ_v1_host_proto protoreflect.FileDescriptor
 
 const file_writ_v1_host_proto_rawDesc = "" +
 	"\n" +
-	"\x12writ/v1/host.proto\x12\awrit.v1\x1a\x13writ/v1/guest.proto\"\xf9\x01\n" +
+	"\x12writ/v1/host.proto\x12\awrit.v1\x1a\x13writ/v1/guest.proto\"\xc1\x02\n" +
 	"\x04Boot\x12\x1c\n" +
 	"\tsubstrate\x18\x01 \x01(\tR\tsubstrate\x12\x1c\n" +
 	"\tdirectory\x18\x02 \x01(\tR\tdirectory\x12!\n" +
@@ -1145,7 +1559,20 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\x10root_certificate\x18\x04 \x01(\fR\x0frootCertificate\x12'\n" +
 	"\x06limits\x18\x05 \x01(\v2\x0f.writ.v1.LimitsR\x06limits\x12&\n" +
 	"\x06mounts\x18\x06 \x03(\v2\x0e.writ.v1.MountR\x06mounts\x12\x16\n" +
-	"\x06hidden\x18\a \x03(\tR\x06hidden\"R\n" +
+	"\x06hidden\x18\a \x03(\tR\x06hidden\x12'\n" +
+	"\x06origin\x18\b \x01(\x0e2\x0f.writ.v1.OriginR\x06origin\x12\x1d\n" +
+	"\n" +
+	"kept_steps\x18\t \x03(\tR\tkeptSteps\"\x88\x01\n" +
+	"\tHostState\x12\x16\n" +
+	"\x06marker\x18\x01 \x01(\fR\x06marker\x12\x14\n" +
+	"\x05names\x18\x02 \x03(\tR\x05names\x12(\n" +
+	"\x05steps\x18\x03 \x03(\v2\x12.writ.v1.StepStateR\x05steps\x12#\n" +
+	"\rstanding_used\x18\x04 \x01(\fR\fstandingUsed\"d\n" +
+	"\tStepState\x12\x12\n" +
+	"\x04step\x18\x01 \x01(\tR\x04step\x12\x19\n" +
+	"\binit_pid\x18\x02 \x01(\x05R\ainitPid\x12\x12\n" +
+	"\x04used\x18\x03 \x01(\fR\x04used\x12\x14\n" +
+	"\x05ended\x18\x04 \x01(\bR\x05ended\"R\n" +
 	"\x06Booted\x12#\n" +
 	"\rbridge_socket\x18\x01 \x01(\x04R\fbridgeSocket\x12#\n" +
 	"\rkernel_socket\x18\x02 \x01(\x04R\fkernelSocket\"|\n" +
@@ -1154,7 +1581,16 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1c\n" +
 	"\tprocesses\x18\x03 \x01(\x03R\tprocesses\x12\x1d\n" +
 	"\n" +
-	"disk_bytes\x18\x04 \x01(\x03R\tdiskBytes\"\r\n" +
+	"disk_bytes\x18\x04 \x01(\x03R\tdiskBytes\"Q\n" +
+	"\vSaveRequest\x12\x1a\n" +
+	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x12\n" +
+	"\x04hold\x18\x02 \x01(\bR\x04hold\x12\x12\n" +
+	"\x04turn\x18\x03 \x01(\x03R\x04turn\"\x12\n" +
+	"\x10HostSaveResponse\";\n" +
+	"\rRetainRequest\x12\x14\n" +
+	"\x05steps\x18\x01 \x03(\tR\x05steps\x12\x14\n" +
+	"\x05ended\x18\x02 \x03(\tR\x05ended\"\x10\n" +
+	"\x0eRetainResponse\"\r\n" +
 	"\vAsksRequest\"\xb8\x01\n" +
 	"\x03Ask\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\x04R\x02id\x12\x12\n" +
@@ -1188,13 +1624,19 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\n" +
 	"Credential\x12\x16\n" +
 	"\x06header\x18\x01 \x01(\tR\x06header\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\fR\x05value\"\x88\x01\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value\"\x9e\x02\n" +
 	"\n" +
 	"Activation\x12,\n" +
 	"\bstanding\x18\x01 \x01(\v2\x10.writ.v1.HoldingR\bstanding\x12-\n" +
 	"\x12issuer_certificate\x18\x02 \x01(\fR\x11issuerCertificate\x12\x1d\n" +
 	"\n" +
-	"issuer_key\x18\x03 \x01(\fR\tissuerKey\"k\n" +
+	"issuer_key\x18\x03 \x01(\fR\tissuerKey\x124\n" +
+	"\x05steps\x18\x04 \x03(\v2\x1e.writ.v1.Activation.StepsEntryR\x05steps\x12\x12\n" +
+	"\x04turn\x18\x05 \x01(\x03R\x04turn\x1aJ\n" +
+	"\n" +
+	"StepsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
+	"\x05value\x18\x02 \x01(\v2\x10.writ.v1.HoldingR\x05value:\x028\x01\"k\n" +
 	"\x0fActivateRequest\x12#\n" +
 	"\x04keys\x18\x01 \x01(\v2\x0f.writ.v1.KeySetR\x04keys\x123\n" +
 	"\n" +
@@ -1208,9 +1650,15 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\x14AwaitJournalResponse\"\x0e\n" +
 	"\fOpenResponse\"\x0e\n" +
 	"\fCloseRequest\"\x0f\n" +
-	"\rCloseResponse2\xb1\x02\n" +
+	"\rCloseResponse*B\n" +
+	"\x06Origin\x12\x13\n" +
+	"\x0fORIGIN_TEMPLATE\x10\x00\x12\x11\n" +
+	"\rORIGIN_MEMORY\x10\x01\x12\x10\n" +
+	"\fORIGIN_FILES\x10\x022\xa5\x03\n" +
 	"\vHostService\x12?\n" +
-	"\bActivate\x12\x18.writ.v1.ActivateRequest\x1a\x19.writ.v1.ActivateResponse\x124\n" +
+	"\bActivate\x12\x18.writ.v1.ActivateRequest\x1a\x19.writ.v1.ActivateResponse\x127\n" +
+	"\x04Save\x12\x14.writ.v1.SaveRequest\x1a\x19.writ.v1.HostSaveResponse\x129\n" +
+	"\x06Retain\x12\x16.writ.v1.RetainRequest\x1a\x17.writ.v1.RetainResponse\x124\n" +
 	"\aSetKeys\x12\x0f.writ.v1.KeySet\x1a\x18.writ.v1.SetKeysResponse\x12K\n" +
 	"\fAwaitJournal\x12\x1c.writ.v1.AwaitJournalRequest\x1a\x1d.writ.v1.AwaitJournalResponse\x12,\n" +
 	"\x04Asks\x12\x14.writ.v1.AsksRequest\x1a\f.writ.v1.Ask0\x01\x120\n" +
@@ -1231,59 +1679,76 @@ func file_writ_v1_host_proto_rawDescGZIP() []byte {
 	return file_writ_v1_host_proto_rawDescData
 }
 
-var file_writ_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 21)
+var file_writ_v1_host_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
+var file_writ_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_writ_v1_host_proto_goTypes = []any{
-	(*Boot)(nil),                 // 0: writ.v1.Boot
-	(*Booted)(nil),               // 1: writ.v1.Booted
-	(*Limits)(nil),               // 2: writ.v1.Limits
-	(*AsksRequest)(nil),          // 3: writ.v1.AsksRequest
-	(*Ask)(nil),                  // 4: writ.v1.Ask
-	(*Held)(nil),                 // 5: writ.v1.Held
-	(*Answer)(nil),               // 6: writ.v1.Answer
-	(*ReplyResponse)(nil),        // 7: writ.v1.ReplyResponse
-	(*KeySet)(nil),               // 8: writ.v1.KeySet
-	(*Holding)(nil),              // 9: writ.v1.Holding
-	(*Credential)(nil),           // 10: writ.v1.Credential
-	(*Activation)(nil),           // 11: writ.v1.Activation
-	(*ActivateRequest)(nil),      // 12: writ.v1.ActivateRequest
-	(*ActivateResponse)(nil),     // 13: writ.v1.ActivateResponse
-	(*SetKeysResponse)(nil),      // 14: writ.v1.SetKeysResponse
-	(*AwaitJournalRequest)(nil),  // 15: writ.v1.AwaitJournalRequest
-	(*AwaitJournalResponse)(nil), // 16: writ.v1.AwaitJournalResponse
-	(*OpenResponse)(nil),         // 17: writ.v1.OpenResponse
-	(*CloseRequest)(nil),         // 18: writ.v1.CloseRequest
-	(*CloseResponse)(nil),        // 19: writ.v1.CloseResponse
-	nil,                          // 20: writ.v1.Holding.CredentialsEntry
-	(*Mount)(nil),                // 21: writ.v1.Mount
+	(Origin)(0),                  // 0: writ.v1.Origin
+	(*Boot)(nil),                 // 1: writ.v1.Boot
+	(*HostState)(nil),            // 2: writ.v1.HostState
+	(*StepState)(nil),            // 3: writ.v1.StepState
+	(*Booted)(nil),               // 4: writ.v1.Booted
+	(*Limits)(nil),               // 5: writ.v1.Limits
+	(*SaveRequest)(nil),          // 6: writ.v1.SaveRequest
+	(*HostSaveResponse)(nil),     // 7: writ.v1.HostSaveResponse
+	(*RetainRequest)(nil),        // 8: writ.v1.RetainRequest
+	(*RetainResponse)(nil),       // 9: writ.v1.RetainResponse
+	(*AsksRequest)(nil),          // 10: writ.v1.AsksRequest
+	(*Ask)(nil),                  // 11: writ.v1.Ask
+	(*Held)(nil),                 // 12: writ.v1.Held
+	(*Answer)(nil),               // 13: writ.v1.Answer
+	(*ReplyResponse)(nil),        // 14: writ.v1.ReplyResponse
+	(*KeySet)(nil),               // 15: writ.v1.KeySet
+	(*Holding)(nil),              // 16: writ.v1.Holding
+	(*Credential)(nil),           // 17: writ.v1.Credential
+	(*Activation)(nil),           // 18: writ.v1.Activation
+	(*ActivateRequest)(nil),      // 19: writ.v1.ActivateRequest
+	(*ActivateResponse)(nil),     // 20: writ.v1.ActivateResponse
+	(*SetKeysResponse)(nil),      // 21: writ.v1.SetKeysResponse
+	(*AwaitJournalRequest)(nil),  // 22: writ.v1.AwaitJournalRequest
+	(*AwaitJournalResponse)(nil), // 23: writ.v1.AwaitJournalResponse
+	(*OpenResponse)(nil),         // 24: writ.v1.OpenResponse
+	(*CloseRequest)(nil),         // 25: writ.v1.CloseRequest
+	(*CloseResponse)(nil),        // 26: writ.v1.CloseResponse
+	nil,                          // 27: writ.v1.Holding.CredentialsEntry
+	nil,                          // 28: writ.v1.Activation.StepsEntry
+	(*Mount)(nil),                // 29: writ.v1.Mount
 }
 var file_writ_v1_host_proto_depIdxs = []int32{
-	2,  // 0: writ.v1.Boot.limits:type_name -> writ.v1.Limits
-	21, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
-	5,  // 2: writ.v1.Ask.held:type_name -> writ.v1.Held
-	20, // 3: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
-	9,  // 4: writ.v1.Activation.standing:type_name -> writ.v1.Holding
-	8,  // 5: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
-	11, // 6: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
-	10, // 7: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
-	12, // 8: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
-	8,  // 9: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
-	15, // 10: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
-	3,  // 11: writ.v1.HostService.Asks:input_type -> writ.v1.AsksRequest
-	6,  // 12: writ.v1.HostService.Reply:input_type -> writ.v1.Answer
-	9,  // 13: writ.v1.StepService.Open:input_type -> writ.v1.Holding
-	18, // 14: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
-	13, // 15: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
-	14, // 16: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
-	16, // 17: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
-	4,  // 18: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
-	7,  // 19: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
-	17, // 20: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
-	19, // 21: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
-	15, // [15:22] is the sub-list for method output_type
-	8,  // [8:15] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	5,  // 0: writ.v1.Boot.limits:type_name -> writ.v1.Limits
+	29, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
+	0,  // 2: writ.v1.Boot.origin:type_name -> writ.v1.Origin
+	3,  // 3: writ.v1.HostState.steps:type_name -> writ.v1.StepState
+	12, // 4: writ.v1.Ask.held:type_name -> writ.v1.Held
+	27, // 5: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
+	16, // 6: writ.v1.Activation.standing:type_name -> writ.v1.Holding
+	28, // 7: writ.v1.Activation.steps:type_name -> writ.v1.Activation.StepsEntry
+	15, // 8: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
+	18, // 9: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
+	17, // 10: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
+	16, // 11: writ.v1.Activation.StepsEntry.value:type_name -> writ.v1.Holding
+	19, // 12: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
+	6,  // 13: writ.v1.HostService.Save:input_type -> writ.v1.SaveRequest
+	8,  // 14: writ.v1.HostService.Retain:input_type -> writ.v1.RetainRequest
+	15, // 15: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
+	22, // 16: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
+	10, // 17: writ.v1.HostService.Asks:input_type -> writ.v1.AsksRequest
+	13, // 18: writ.v1.HostService.Reply:input_type -> writ.v1.Answer
+	16, // 19: writ.v1.StepService.Open:input_type -> writ.v1.Holding
+	25, // 20: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
+	20, // 21: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
+	7,  // 22: writ.v1.HostService.Save:output_type -> writ.v1.HostSaveResponse
+	9,  // 23: writ.v1.HostService.Retain:output_type -> writ.v1.RetainResponse
+	21, // 24: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
+	23, // 25: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
+	11, // 26: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
+	14, // 27: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
+	24, // 28: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
+	26, // 29: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
+	21, // [21:30] is the sub-list for method output_type
+	12, // [12:21] is the sub-list for method input_type
+	12, // [12:12] is the sub-list for extension type_name
+	12, // [12:12] is the sub-list for extension extendee
+	0,  // [0:12] is the sub-list for field type_name
 }
 
 func init() { file_writ_v1_host_proto_init() }
@@ -1292,7 +1757,7 @@ func file_writ_v1_host_proto_init() {
 		return
 	}
 	file_writ_v1_guest_proto_init()
-	file_writ_v1_host_proto_msgTypes[4].OneofWrappers = []any{
+	file_writ_v1_host_proto_msgTypes[10].OneofWrappers = []any{
 		(*Ask_Spend)(nil),
 		(*Ask_Held)(nil),
 		(*Ask_Open)(nil),
@@ -1304,13 +1769,14 @@ func file_writ_v1_host_proto_init() {
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_host_proto_rawDesc), len(file_writ_v1_host_proto_rawDesc)),
-			NumEnums:      0,
-			NumMessages:   21,
+			NumEnums:      1,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   2,
 		},
 		GoTypes:           file_writ_v1_host_proto_goTypes,
 		DependencyIndexes: file_writ_v1_host_proto_depIdxs,
+		EnumInfos:         file_writ_v1_host_proto_enumTypes,
 		MessageInfos:      file_writ_v1_host_proto_msgTypes,
 	}.Build()
 	File_writ_v1_host_proto = out.File

@@ -36,14 +36,22 @@ const (
 const (
 	// WorkerServiceStartProcedure is the fully-qualified name of the WorkerService's Start RPC.
 	WorkerServiceStartProcedure = "/writ.v1.WorkerService/Start"
+	// WorkerServiceActivateProcedure is the fully-qualified name of the WorkerService's Activate RPC.
+	WorkerServiceActivateProcedure = "/writ.v1.WorkerService/Activate"
+	// WorkerServiceSaveProcedure is the fully-qualified name of the WorkerService's Save RPC.
+	WorkerServiceSaveProcedure = "/writ.v1.WorkerService/Save"
 	// WorkerServiceStopProcedure is the fully-qualified name of the WorkerService's Stop RPC.
 	WorkerServiceStopProcedure = "/writ.v1.WorkerService/Stop"
 	// WorkerServiceFlushProcedure is the fully-qualified name of the WorkerService's Flush RPC.
 	WorkerServiceFlushProcedure = "/writ.v1.WorkerService/Flush"
+	// ControlServiceJoinProcedure is the fully-qualified name of the ControlService's Join RPC.
+	ControlServiceJoinProcedure = "/writ.v1.ControlService/Join"
 	// ControlServiceRegisterProcedure is the fully-qualified name of the ControlService's Register RPC.
 	ControlServiceRegisterProcedure = "/writ.v1.ControlService/Register"
-	// ControlServiceSyncProcedure is the fully-qualified name of the ControlService's Sync RPC.
-	ControlServiceSyncProcedure = "/writ.v1.ControlService/Sync"
+	// ControlServiceRenewProcedure is the fully-qualified name of the ControlService's Renew RPC.
+	ControlServiceRenewProcedure = "/writ.v1.ControlService/Renew"
+	// ControlServiceListenProcedure is the fully-qualified name of the ControlService's Listen RPC.
+	ControlServiceListenProcedure = "/writ.v1.ControlService/Listen"
 	// ControlServiceReportProcedure is the fully-qualified name of the ControlService's Report RPC.
 	ControlServiceReportProcedure = "/writ.v1.ControlService/Report"
 	// ControlServiceConsultProcedure is the fully-qualified name of the ControlService's Consult RPC.
@@ -52,7 +60,12 @@ const (
 
 // WorkerServiceClient is a client for the writ.v1.WorkerService service.
 type WorkerServiceClient interface {
+	// Start starts an execution. With a higher attempt, it activates one that is there again.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
+	// Activate is Start for an execution that must be there.
+	Activate(context.Context, *Activation) (*StartResponse, error)
+	// Save returns when the snapshot's parts are stored.
+	Save(context.Context, *SaveRequest) (*Manifest, error)
 	// Stop returns when the execution's processes are gone and its journal is reported. It may be repeated.
 	Stop(context.Context, *StopRequest) (*StopResponse, error)
 	// Flush returns when all that has been journalled so far is reported.
@@ -76,6 +89,18 @@ func NewWorkerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 			connect.WithSchema(workerServiceMethods.ByName("Start")),
 			connect.WithClientOptions(opts...),
 		),
+		activate: connect.NewClient[Activation, StartResponse](
+			httpClient,
+			baseURL+WorkerServiceActivateProcedure,
+			connect.WithSchema(workerServiceMethods.ByName("Activate")),
+			connect.WithClientOptions(opts...),
+		),
+		save: connect.NewClient[SaveRequest, Manifest](
+			httpClient,
+			baseURL+WorkerServiceSaveProcedure,
+			connect.WithSchema(workerServiceMethods.ByName("Save")),
+			connect.WithClientOptions(opts...),
+		),
 		stop: connect.NewClient[StopRequest, StopResponse](
 			httpClient,
 			baseURL+WorkerServiceStopProcedure,
@@ -93,14 +118,34 @@ func NewWorkerServiceClient(httpClient connect.HTTPClient, baseURL string, opts 
 
 // workerServiceClient implements WorkerServiceClient.
 type workerServiceClient struct {
-	start *connect.Client[StartRequest, StartResponse]
-	stop  *connect.Client[StopRequest, StopResponse]
-	flush *connect.Client[FlushRequest, FlushResponse]
+	start    *connect.Client[StartRequest, StartResponse]
+	activate *connect.Client[Activation, StartResponse]
+	save     *connect.Client[SaveRequest, Manifest]
+	stop     *connect.Client[StopRequest, StopResponse]
+	flush    *connect.Client[FlushRequest, FlushResponse]
 }
 
 // Start calls writ.v1.WorkerService.Start.
 func (c *workerServiceClient) Start(ctx context.Context, req *StartRequest) (*StartResponse, error) {
 	response, err := c.start.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Activate calls writ.v1.WorkerService.Activate.
+func (c *workerServiceClient) Activate(ctx context.Context, req *Activation) (*StartResponse, error) {
+	response, err := c.activate.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Save calls writ.v1.WorkerService.Save.
+func (c *workerServiceClient) Save(ctx context.Context, req *SaveRequest) (*Manifest, error) {
+	response, err := c.save.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -127,7 +172,12 @@ func (c *workerServiceClient) Flush(ctx context.Context, req *FlushRequest) (*Fl
 
 // WorkerServiceHandler is an implementation of the writ.v1.WorkerService service.
 type WorkerServiceHandler interface {
+	// Start starts an execution. With a higher attempt, it activates one that is there again.
 	Start(context.Context, *StartRequest) (*StartResponse, error)
+	// Activate is Start for an execution that must be there.
+	Activate(context.Context, *Activation) (*StartResponse, error)
+	// Save returns when the snapshot's parts are stored.
+	Save(context.Context, *SaveRequest) (*Manifest, error)
 	// Stop returns when the execution's processes are gone and its journal is reported. It may be repeated.
 	Stop(context.Context, *StopRequest) (*StopResponse, error)
 	// Flush returns when all that has been journalled so far is reported.
@@ -147,6 +197,18 @@ func NewWorkerServiceHandler(svc WorkerServiceHandler, opts ...connect.HandlerOp
 		connect.WithSchema(workerServiceMethods.ByName("Start")),
 		connect.WithHandlerOptions(opts...),
 	)
+	workerServiceActivateHandler := connect.NewUnaryHandlerSimple(
+		WorkerServiceActivateProcedure,
+		svc.Activate,
+		connect.WithSchema(workerServiceMethods.ByName("Activate")),
+		connect.WithHandlerOptions(opts...),
+	)
+	workerServiceSaveHandler := connect.NewUnaryHandlerSimple(
+		WorkerServiceSaveProcedure,
+		svc.Save,
+		connect.WithSchema(workerServiceMethods.ByName("Save")),
+		connect.WithHandlerOptions(opts...),
+	)
 	workerServiceStopHandler := connect.NewUnaryHandlerSimple(
 		WorkerServiceStopProcedure,
 		svc.Stop,
@@ -163,6 +225,10 @@ func NewWorkerServiceHandler(svc WorkerServiceHandler, opts ...connect.HandlerOp
 		switch r.URL.Path {
 		case WorkerServiceStartProcedure:
 			workerServiceStartHandler.ServeHTTP(w, r)
+		case WorkerServiceActivateProcedure:
+			workerServiceActivateHandler.ServeHTTP(w, r)
+		case WorkerServiceSaveProcedure:
+			workerServiceSaveHandler.ServeHTTP(w, r)
 		case WorkerServiceStopProcedure:
 			workerServiceStopHandler.ServeHTTP(w, r)
 		case WorkerServiceFlushProcedure:
@@ -180,6 +246,14 @@ func (UnimplementedWorkerServiceHandler) Start(context.Context, *StartRequest) (
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.WorkerService.Start is not implemented"))
 }
 
+func (UnimplementedWorkerServiceHandler) Activate(context.Context, *Activation) (*StartResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.WorkerService.Activate is not implemented"))
+}
+
+func (UnimplementedWorkerServiceHandler) Save(context.Context, *SaveRequest) (*Manifest, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.WorkerService.Save is not implemented"))
+}
+
 func (UnimplementedWorkerServiceHandler) Stop(context.Context, *StopRequest) (*StopResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.WorkerService.Stop is not implemented"))
 }
@@ -190,9 +264,14 @@ func (UnimplementedWorkerServiceHandler) Flush(context.Context, *FlushRequest) (
 
 // ControlServiceClient is a client for the writ.v1.ControlService service.
 type ControlServiceClient interface {
+	// Join trades a token for a certificate, and is the only call that needs none.
+	Join(context.Context, *JoinRequest) (*JoinResponse, error)
+	// Register begins a session, and gives no lease.
 	Register(context.Context, *RegisterRequest) (*RegisterResponse, error)
-	// Sync acknowledges a key set, and returns when there is another or some time has passed.
-	Sync(context.Context, *SyncRequest) (*SyncResponse, error)
+	// Renew gives a lease. It fails with `aborted` if the session has been ended.
+	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
+	// Listen returns when there is a reason to renew early, or some time has passed.
+	Listen(context.Context, *ListenRequest) (*ListenResponse, error)
 	// Report puts a part of an execution's journal in the ledger. It may be repeated.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
 	// Consult passes on a host's question.
@@ -210,16 +289,28 @@ func NewControlServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 	baseURL = strings.TrimRight(baseURL, "/")
 	controlServiceMethods := File_writ_v1_worker_proto.Services().ByName("ControlService").Methods()
 	return &controlServiceClient{
+		join: connect.NewClient[JoinRequest, JoinResponse](
+			httpClient,
+			baseURL+ControlServiceJoinProcedure,
+			connect.WithSchema(controlServiceMethods.ByName("Join")),
+			connect.WithClientOptions(opts...),
+		),
 		register: connect.NewClient[RegisterRequest, RegisterResponse](
 			httpClient,
 			baseURL+ControlServiceRegisterProcedure,
 			connect.WithSchema(controlServiceMethods.ByName("Register")),
 			connect.WithClientOptions(opts...),
 		),
-		sync: connect.NewClient[SyncRequest, SyncResponse](
+		renew: connect.NewClient[RenewRequest, RenewResponse](
 			httpClient,
-			baseURL+ControlServiceSyncProcedure,
-			connect.WithSchema(controlServiceMethods.ByName("Sync")),
+			baseURL+ControlServiceRenewProcedure,
+			connect.WithSchema(controlServiceMethods.ByName("Renew")),
+			connect.WithClientOptions(opts...),
+		),
+		listen: connect.NewClient[ListenRequest, ListenResponse](
+			httpClient,
+			baseURL+ControlServiceListenProcedure,
+			connect.WithSchema(controlServiceMethods.ByName("Listen")),
 			connect.WithClientOptions(opts...),
 		),
 		report: connect.NewClient[ReportRequest, ReportResponse](
@@ -239,10 +330,21 @@ func NewControlServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 
 // controlServiceClient implements ControlServiceClient.
 type controlServiceClient struct {
+	join     *connect.Client[JoinRequest, JoinResponse]
 	register *connect.Client[RegisterRequest, RegisterResponse]
-	sync     *connect.Client[SyncRequest, SyncResponse]
+	renew    *connect.Client[RenewRequest, RenewResponse]
+	listen   *connect.Client[ListenRequest, ListenResponse]
 	report   *connect.Client[ReportRequest, ReportResponse]
 	consult  *connect.Client[ConsultRequest, Answer]
+}
+
+// Join calls writ.v1.ControlService.Join.
+func (c *controlServiceClient) Join(ctx context.Context, req *JoinRequest) (*JoinResponse, error) {
+	response, err := c.join.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // Register calls writ.v1.ControlService.Register.
@@ -254,9 +356,18 @@ func (c *controlServiceClient) Register(ctx context.Context, req *RegisterReques
 	return nil, err
 }
 
-// Sync calls writ.v1.ControlService.Sync.
-func (c *controlServiceClient) Sync(ctx context.Context, req *SyncRequest) (*SyncResponse, error) {
-	response, err := c.sync.CallUnary(ctx, connect.NewRequest(req))
+// Renew calls writ.v1.ControlService.Renew.
+func (c *controlServiceClient) Renew(ctx context.Context, req *RenewRequest) (*RenewResponse, error) {
+	response, err := c.renew.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Listen calls writ.v1.ControlService.Listen.
+func (c *controlServiceClient) Listen(ctx context.Context, req *ListenRequest) (*ListenResponse, error) {
+	response, err := c.listen.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -283,9 +394,14 @@ func (c *controlServiceClient) Consult(ctx context.Context, req *ConsultRequest)
 
 // ControlServiceHandler is an implementation of the writ.v1.ControlService service.
 type ControlServiceHandler interface {
+	// Join trades a token for a certificate, and is the only call that needs none.
+	Join(context.Context, *JoinRequest) (*JoinResponse, error)
+	// Register begins a session, and gives no lease.
 	Register(context.Context, *RegisterRequest) (*RegisterResponse, error)
-	// Sync acknowledges a key set, and returns when there is another or some time has passed.
-	Sync(context.Context, *SyncRequest) (*SyncResponse, error)
+	// Renew gives a lease. It fails with `aborted` if the session has been ended.
+	Renew(context.Context, *RenewRequest) (*RenewResponse, error)
+	// Listen returns when there is a reason to renew early, or some time has passed.
+	Listen(context.Context, *ListenRequest) (*ListenResponse, error)
 	// Report puts a part of an execution's journal in the ledger. It may be repeated.
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
 	// Consult passes on a host's question.
@@ -299,16 +415,28 @@ type ControlServiceHandler interface {
 // and JSON codecs. They also support gzip compression.
 func NewControlServiceHandler(svc ControlServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
 	controlServiceMethods := File_writ_v1_worker_proto.Services().ByName("ControlService").Methods()
+	controlServiceJoinHandler := connect.NewUnaryHandlerSimple(
+		ControlServiceJoinProcedure,
+		svc.Join,
+		connect.WithSchema(controlServiceMethods.ByName("Join")),
+		connect.WithHandlerOptions(opts...),
+	)
 	controlServiceRegisterHandler := connect.NewUnaryHandlerSimple(
 		ControlServiceRegisterProcedure,
 		svc.Register,
 		connect.WithSchema(controlServiceMethods.ByName("Register")),
 		connect.WithHandlerOptions(opts...),
 	)
-	controlServiceSyncHandler := connect.NewUnaryHandlerSimple(
-		ControlServiceSyncProcedure,
-		svc.Sync,
-		connect.WithSchema(controlServiceMethods.ByName("Sync")),
+	controlServiceRenewHandler := connect.NewUnaryHandlerSimple(
+		ControlServiceRenewProcedure,
+		svc.Renew,
+		connect.WithSchema(controlServiceMethods.ByName("Renew")),
+		connect.WithHandlerOptions(opts...),
+	)
+	controlServiceListenHandler := connect.NewUnaryHandlerSimple(
+		ControlServiceListenProcedure,
+		svc.Listen,
+		connect.WithSchema(controlServiceMethods.ByName("Listen")),
 		connect.WithHandlerOptions(opts...),
 	)
 	controlServiceReportHandler := connect.NewUnaryHandlerSimple(
@@ -325,10 +453,14 @@ func NewControlServiceHandler(svc ControlServiceHandler, opts ...connect.Handler
 	)
 	return "/writ.v1.ControlService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
+		case ControlServiceJoinProcedure:
+			controlServiceJoinHandler.ServeHTTP(w, r)
 		case ControlServiceRegisterProcedure:
 			controlServiceRegisterHandler.ServeHTTP(w, r)
-		case ControlServiceSyncProcedure:
-			controlServiceSyncHandler.ServeHTTP(w, r)
+		case ControlServiceRenewProcedure:
+			controlServiceRenewHandler.ServeHTTP(w, r)
+		case ControlServiceListenProcedure:
+			controlServiceListenHandler.ServeHTTP(w, r)
 		case ControlServiceReportProcedure:
 			controlServiceReportHandler.ServeHTTP(w, r)
 		case ControlServiceConsultProcedure:
@@ -342,12 +474,20 @@ func NewControlServiceHandler(svc ControlServiceHandler, opts ...connect.Handler
 // UnimplementedControlServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedControlServiceHandler struct{}
 
+func (UnimplementedControlServiceHandler) Join(context.Context, *JoinRequest) (*JoinResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.ControlService.Join is not implemented"))
+}
+
 func (UnimplementedControlServiceHandler) Register(context.Context, *RegisterRequest) (*RegisterResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.ControlService.Register is not implemented"))
 }
 
-func (UnimplementedControlServiceHandler) Sync(context.Context, *SyncRequest) (*SyncResponse, error) {
-	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.ControlService.Sync is not implemented"))
+func (UnimplementedControlServiceHandler) Renew(context.Context, *RenewRequest) (*RenewResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.ControlService.Renew is not implemented"))
+}
+
+func (UnimplementedControlServiceHandler) Listen(context.Context, *ListenRequest) (*ListenResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.ControlService.Listen is not implemented"))
 }
 
 func (UnimplementedControlServiceHandler) Report(context.Context, *ReportRequest) (*ReportResponse, error) {

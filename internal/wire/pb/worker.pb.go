@@ -21,20 +21,162 @@ const (
 	_ = protoimpl.EnforceVersion(protoimpl.MaxVersion - 20)
 )
 
+// Manifest describes a snapshot. The control plane stores it, and a worker holds the parts to it.
+type Manifest struct {
+	state    protoimpl.MessageState `protogen:"open.v1"`
+	Version  int32                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
+	Snapshot string                 `protobuf:"bytes,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// Memory can be restored only where both are the same.
+	Machine       string  `protobuf:"bytes,3,opt,name=machine,proto3" json:"machine,omitempty"`
+	Runtime       string  `protobuf:"bytes,4,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	Parts         []*Part `protobuf:"bytes,5,rep,name=parts,proto3" json:"parts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Manifest) Reset() {
+	*x = Manifest{}
+	mi := &file_writ_v1_worker_proto_msgTypes[0]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Manifest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Manifest) ProtoMessage() {}
+
+func (x *Manifest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[0]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Manifest.ProtoReflect.Descriptor instead.
+func (*Manifest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{0}
+}
+
+func (x *Manifest) GetVersion() int32 {
+	if x != nil {
+		return x.Version
+	}
+	return 0
+}
+
+func (x *Manifest) GetSnapshot() string {
+	if x != nil {
+		return x.Snapshot
+	}
+	return ""
+}
+
+func (x *Manifest) GetMachine() string {
+	if x != nil {
+		return x.Machine
+	}
+	return ""
+}
+
+func (x *Manifest) GetRuntime() string {
+	if x != nil {
+		return x.Runtime
+	}
+	return ""
+}
+
+func (x *Manifest) GetParts() []*Part {
+	if x != nil {
+		return x.Parts
+	}
+	return nil
+}
+
+type Part struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	Size          int64                  `protobuf:"varint,2,opt,name=size,proto3" json:"size,omitempty"`
+	Sha256        []byte                 `protobuf:"bytes,3,opt,name=sha256,proto3" json:"sha256,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Part) Reset() {
+	*x = Part{}
+	mi := &file_writ_v1_worker_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Part) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Part) ProtoMessage() {}
+
+func (x *Part) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Part.ProtoReflect.Descriptor instead.
+func (*Part) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Part) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Part) GetSize() int64 {
+	if x != nil {
+		return x.Size
+	}
+	return 0
+}
+
+func (x *Part) GetSha256() []byte {
+	if x != nil {
+		return x.Sha256
+	}
+	return nil
+}
+
 type StartRequest struct {
 	state           protoimpl.MessageState `protogen:"open.v1"`
 	Activation      *Activation            `protobuf:"bytes,1,opt,name=activation,proto3" json:"activation,omitempty"`
 	RootCertificate []byte                 `protobuf:"bytes,2,opt,name=root_certificate,json=rootCertificate,proto3" json:"root_certificate,omitempty"`
 	Limits          *Limits                `protobuf:"bytes,3,opt,name=limits,proto3" json:"limits,omitempty"`
 	// Whether the run's policy gives the host anything to ask.
-	Asks          bool `protobuf:"varint,4,opt,name=asks,proto3" json:"asks,omitempty"`
+	Asks bool `protobuf:"varint,4,opt,name=asks,proto3" json:"asks,omitempty"`
+	// The worker's, when the execution was placed there.
+	Session       int64     `protobuf:"varint,5,opt,name=session,proto3" json:"session,omitempty"`
+	Origin        Origin    `protobuf:"varint,6,opt,name=origin,proto3,enum=writ.v1.Origin" json:"origin,omitempty"`
+	Snapshot      *Manifest `protobuf:"bytes,7,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *StartRequest) Reset() {
 	*x = StartRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[0]
+	mi := &file_writ_v1_worker_proto_msgTypes[2]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -46,7 +188,7 @@ func (x *StartRequest) String() string {
 func (*StartRequest) ProtoMessage() {}
 
 func (x *StartRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[0]
+	mi := &file_writ_v1_worker_proto_msgTypes[2]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -59,7 +201,7 @@ func (x *StartRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRequest.ProtoReflect.Descriptor instead.
 func (*StartRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{0}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{2}
 }
 
 func (x *StartRequest) GetActivation() *Activation {
@@ -90,6 +232,27 @@ func (x *StartRequest) GetAsks() bool {
 	return false
 }
 
+func (x *StartRequest) GetSession() int64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+func (x *StartRequest) GetOrigin() Origin {
+	if x != nil {
+		return x.Origin
+	}
+	return Origin_ORIGIN_TEMPLATE
+}
+
+func (x *StartRequest) GetSnapshot() *Manifest {
+	if x != nil {
+		return x.Snapshot
+	}
+	return nil
+}
+
 type StartResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -98,7 +261,7 @@ type StartResponse struct {
 
 func (x *StartResponse) Reset() {
 	*x = StartResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[1]
+	mi := &file_writ_v1_worker_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -110,7 +273,7 @@ func (x *StartResponse) String() string {
 func (*StartResponse) ProtoMessage() {}
 
 func (x *StartResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[1]
+	mi := &file_writ_v1_worker_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -123,7 +286,7 @@ func (x *StartResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartResponse.ProtoReflect.Descriptor instead.
 func (*StartResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{1}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{3}
 }
 
 type StopRequest struct {
@@ -134,7 +297,7 @@ type StopRequest struct {
 
 func (x *StopRequest) Reset() {
 	*x = StopRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[2]
+	mi := &file_writ_v1_worker_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -146,7 +309,7 @@ func (x *StopRequest) String() string {
 func (*StopRequest) ProtoMessage() {}
 
 func (x *StopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[2]
+	mi := &file_writ_v1_worker_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -159,7 +322,7 @@ func (x *StopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
 func (*StopRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{2}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{4}
 }
 
 type StopResponse struct {
@@ -170,7 +333,7 @@ type StopResponse struct {
 
 func (x *StopResponse) Reset() {
 	*x = StopResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[3]
+	mi := &file_writ_v1_worker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -182,7 +345,7 @@ func (x *StopResponse) String() string {
 func (*StopResponse) ProtoMessage() {}
 
 func (x *StopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[3]
+	mi := &file_writ_v1_worker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -195,7 +358,7 @@ func (x *StopResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
 func (*StopResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{3}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{5}
 }
 
 type FlushRequest struct {
@@ -206,7 +369,7 @@ type FlushRequest struct {
 
 func (x *FlushRequest) Reset() {
 	*x = FlushRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[4]
+	mi := &file_writ_v1_worker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -218,7 +381,7 @@ func (x *FlushRequest) String() string {
 func (*FlushRequest) ProtoMessage() {}
 
 func (x *FlushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[4]
+	mi := &file_writ_v1_worker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -231,7 +394,7 @@ func (x *FlushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlushRequest.ProtoReflect.Descriptor instead.
 func (*FlushRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{4}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{6}
 }
 
 type FlushResponse struct {
@@ -242,7 +405,7 @@ type FlushResponse struct {
 
 func (x *FlushResponse) Reset() {
 	*x = FlushResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[5]
+	mi := &file_writ_v1_worker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -254,7 +417,7 @@ func (x *FlushResponse) String() string {
 func (*FlushResponse) ProtoMessage() {}
 
 func (x *FlushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[5]
+	mi := &file_writ_v1_worker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -267,7 +430,112 @@ func (x *FlushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlushResponse.ProtoReflect.Descriptor instead.
 func (*FlushResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{5}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{7}
+}
+
+type JoinRequest struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Secret []byte                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
+	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	// PKIX.
+	PublicKey     []byte `protobuf:"bytes,3,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JoinRequest) Reset() {
+	*x = JoinRequest{}
+	mi := &file_writ_v1_worker_proto_msgTypes[8]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JoinRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JoinRequest) ProtoMessage() {}
+
+func (x *JoinRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[8]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JoinRequest.ProtoReflect.Descriptor instead.
+func (*JoinRequest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{8}
+}
+
+func (x *JoinRequest) GetSecret() []byte {
+	if x != nil {
+		return x.Secret
+	}
+	return nil
+}
+
+func (x *JoinRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *JoinRequest) GetPublicKey() []byte {
+	if x != nil {
+		return x.PublicKey
+	}
+	return nil
+}
+
+type JoinResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Certificates  [][]byte               `protobuf:"bytes,1,rep,name=certificates,proto3" json:"certificates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *JoinResponse) Reset() {
+	*x = JoinResponse{}
+	mi := &file_writ_v1_worker_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *JoinResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*JoinResponse) ProtoMessage() {}
+
+func (x *JoinResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use JoinResponse.ProtoReflect.Descriptor instead.
+func (*JoinResponse) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *JoinResponse) GetCertificates() [][]byte {
+	if x != nil {
+		return x.Certificates
+	}
+	return nil
 }
 
 type Execution struct {
@@ -280,7 +548,7 @@ type Execution struct {
 
 func (x *Execution) Reset() {
 	*x = Execution{}
-	mi := &file_writ_v1_worker_proto_msgTypes[6]
+	mi := &file_writ_v1_worker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -292,7 +560,7 @@ func (x *Execution) String() string {
 func (*Execution) ProtoMessage() {}
 
 func (x *Execution) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[6]
+	mi := &file_writ_v1_worker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -305,7 +573,7 @@ func (x *Execution) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Execution.ProtoReflect.Descriptor instead.
 func (*Execution) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{6}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Execution) GetSandbox() string {
@@ -329,13 +597,17 @@ type RegisterRequest struct {
 	Executions []*Execution           `protobuf:"bytes,3,rep,name=executions,proto3" json:"executions,omitempty"`
 	// The limits that this worker cannot enforce.
 	Unenforced    []string `protobuf:"bytes,4,rep,name=unenforced,proto3" json:"unenforced,omitempty"`
+	Machine       string   `protobuf:"bytes,5,opt,name=machine,proto3" json:"machine,omitempty"`
+	Runtime       string   `protobuf:"bytes,6,opt,name=runtime,proto3" json:"runtime,omitempty"`
+	Slots         int64    `protobuf:"varint,7,opt,name=slots,proto3" json:"slots,omitempty"`
+	MemoryMb      int64    `protobuf:"varint,8,opt,name=memory_mb,json=memoryMb,proto3" json:"memory_mb,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegisterRequest) Reset() {
 	*x = RegisterRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[7]
+	mi := &file_writ_v1_worker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -347,7 +619,7 @@ func (x *RegisterRequest) String() string {
 func (*RegisterRequest) ProtoMessage() {}
 
 func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[7]
+	mi := &file_writ_v1_worker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -360,7 +632,7 @@ func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterRequest.ProtoReflect.Descriptor instead.
 func (*RegisterRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{7}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RegisterRequest) GetAddress() string {
@@ -391,18 +663,47 @@ func (x *RegisterRequest) GetUnenforced() []string {
 	return nil
 }
 
+func (x *RegisterRequest) GetMachine() string {
+	if x != nil {
+		return x.Machine
+	}
+	return ""
+}
+
+func (x *RegisterRequest) GetRuntime() string {
+	if x != nil {
+		return x.Runtime
+	}
+	return ""
+}
+
+func (x *RegisterRequest) GetSlots() int64 {
+	if x != nil {
+		return x.Slots
+	}
+	return 0
+}
+
+func (x *RegisterRequest) GetMemoryMb() int64 {
+	if x != nil {
+		return x.MemoryMb
+	}
+	return 0
+}
+
 type RegisterResponse struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Keys  *KeySet                `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
-	// Executions that the worker must stop.
-	Unwanted      []*Execution `protobuf:"bytes,2,rep,name=unwanted,proto3" json:"unwanted,omitempty"`
+	state   protoimpl.MessageState `protogen:"open.v1"`
+	Keys    *KeySet                `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
+	Session int64                  `protobuf:"varint,2,opt,name=session,proto3" json:"session,omitempty"`
+	// The worker must stop every other execution, and close every other step.
+	Wanted        []*Wanted `protobuf:"bytes,3,rep,name=wanted,proto3" json:"wanted,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *RegisterResponse) Reset() {
 	*x = RegisterResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[8]
+	mi := &file_writ_v1_worker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -414,7 +715,7 @@ func (x *RegisterResponse) String() string {
 func (*RegisterResponse) ProtoMessage() {}
 
 func (x *RegisterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[8]
+	mi := &file_writ_v1_worker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -427,7 +728,7 @@ func (x *RegisterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterResponse.ProtoReflect.Descriptor instead.
 func (*RegisterResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{8}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RegisterResponse) GetKeys() *KeySet {
@@ -437,35 +738,45 @@ func (x *RegisterResponse) GetKeys() *KeySet {
 	return nil
 }
 
-func (x *RegisterResponse) GetUnwanted() []*Execution {
+func (x *RegisterResponse) GetSession() int64 {
 	if x != nil {
-		return x.Unwanted
+		return x.Session
+	}
+	return 0
+}
+
+func (x *RegisterResponse) GetWanted() []*Wanted {
+	if x != nil {
+		return x.Wanted
 	}
 	return nil
 }
 
-type SyncRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	KeysVersion   int64                  `protobuf:"varint,1,opt,name=keys_version,json=keysVersion,proto3" json:"keys_version,omitempty"`
+type Wanted struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Execution *Execution             `protobuf:"bytes,1,opt,name=execution,proto3" json:"execution,omitempty"`
+	Steps     []string               `protobuf:"bytes,2,rep,name=steps,proto3" json:"steps,omitempty"`
+	// As in RetainRequest.
+	Ended         []string `protobuf:"bytes,3,rep,name=ended,proto3" json:"ended,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *SyncRequest) Reset() {
-	*x = SyncRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[9]
+func (x *Wanted) Reset() {
+	*x = Wanted{}
+	mi := &file_writ_v1_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *SyncRequest) String() string {
+func (x *Wanted) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*SyncRequest) ProtoMessage() {}
+func (*Wanted) ProtoMessage() {}
 
-func (x *SyncRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[9]
+func (x *Wanted) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -476,40 +787,142 @@ func (x *SyncRequest) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use SyncRequest.ProtoReflect.Descriptor instead.
-func (*SyncRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{9}
+// Deprecated: Use Wanted.ProtoReflect.Descriptor instead.
+func (*Wanted) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{13}
 }
 
-func (x *SyncRequest) GetKeysVersion() int64 {
+func (x *Wanted) GetExecution() *Execution {
+	if x != nil {
+		return x.Execution
+	}
+	return nil
+}
+
+func (x *Wanted) GetSteps() []string {
+	if x != nil {
+		return x.Steps
+	}
+	return nil
+}
+
+func (x *Wanted) GetEnded() []string {
+	if x != nil {
+		return x.Ended
+	}
+	return nil
+}
+
+type RenewRequest struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Session     int64                  `protobuf:"varint,1,opt,name=session,proto3" json:"session,omitempty"`
+	KeysVersion int64                  `protobuf:"varint,2,opt,name=keys_version,json=keysVersion,proto3" json:"keys_version,omitempty"`
+	// What is left of the lease that it has.
+	HoldsMs int64 `protobuf:"varint,3,opt,name=holds_ms,json=holdsMs,proto3" json:"holds_ms,omitempty"`
+	// Asks for a lease that outlasts a restart.
+	Restart bool    `protobuf:"varint,4,opt,name=restart,proto3" json:"restart,omitempty"`
+	Idle    []*Idle `protobuf:"bytes,5,rep,name=idle,proto3" json:"idle,omitempty"`
+	// Rises with each request, so that a late one cannot shorten the lease on record.
+	Number        int64 `protobuf:"varint,6,opt,name=number,proto3" json:"number,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewRequest) Reset() {
+	*x = RenewRequest{}
+	mi := &file_writ_v1_worker_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewRequest) ProtoMessage() {}
+
+func (x *RenewRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
+func (*RenewRequest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *RenewRequest) GetSession() int64 {
+	if x != nil {
+		return x.Session
+	}
+	return 0
+}
+
+func (x *RenewRequest) GetKeysVersion() int64 {
 	if x != nil {
 		return x.KeysVersion
 	}
 	return 0
 }
 
-type SyncResponse struct {
+func (x *RenewRequest) GetHoldsMs() int64 {
+	if x != nil {
+		return x.HoldsMs
+	}
+	return 0
+}
+
+func (x *RenewRequest) GetRestart() bool {
+	if x != nil {
+		return x.Restart
+	}
+	return false
+}
+
+func (x *RenewRequest) GetIdle() []*Idle {
+	if x != nil {
+		return x.Idle
+	}
+	return nil
+}
+
+func (x *RenewRequest) GetNumber() int64 {
+	if x != nil {
+		return x.Number
+	}
+	return 0
+}
+
+type Idle struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
-	Keys          *KeySet                `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
+	Execution     *Execution             `protobuf:"bytes,1,opt,name=execution,proto3" json:"execution,omitempty"`
+	Seconds       int64                  `protobuf:"varint,2,opt,name=seconds,proto3" json:"seconds,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
-func (x *SyncResponse) Reset() {
-	*x = SyncResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[10]
+func (x *Idle) Reset() {
+	*x = Idle{}
+	mi := &file_writ_v1_worker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
 
-func (x *SyncResponse) String() string {
+func (x *Idle) String() string {
 	return protoimpl.X.MessageStringOf(x)
 }
 
-func (*SyncResponse) ProtoMessage() {}
+func (*Idle) ProtoMessage() {}
 
-func (x *SyncResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[10]
+func (x *Idle) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -520,16 +933,174 @@ func (x *SyncResponse) ProtoReflect() protoreflect.Message {
 	return mi.MessageOf(x)
 }
 
-// Deprecated: Use SyncResponse.ProtoReflect.Descriptor instead.
-func (*SyncResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{10}
+// Deprecated: Use Idle.ProtoReflect.Descriptor instead.
+func (*Idle) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{15}
 }
 
-func (x *SyncResponse) GetKeys() *KeySet {
+func (x *Idle) GetExecution() *Execution {
+	if x != nil {
+		return x.Execution
+	}
+	return nil
+}
+
+func (x *Idle) GetSeconds() int64 {
+	if x != nil {
+		return x.Seconds
+	}
+	return 0
+}
+
+type RenewResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Keys  *KeySet                `protobuf:"bytes,1,opt,name=keys,proto3" json:"keys,omitempty"`
+	// Counted from when the worker asked.
+	LeaseMs int64 `protobuf:"varint,2,opt,name=lease_ms,json=leaseMs,proto3" json:"lease_ms,omitempty"`
+	// A new chain for the worker's key, once the old one is half spent.
+	Certificates  [][]byte `protobuf:"bytes,3,rep,name=certificates,proto3" json:"certificates,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RenewResponse) Reset() {
+	*x = RenewResponse{}
+	mi := &file_writ_v1_worker_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RenewResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RenewResponse) ProtoMessage() {}
+
+func (x *RenewResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
+func (*RenewResponse) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *RenewResponse) GetKeys() *KeySet {
 	if x != nil {
 		return x.Keys
 	}
 	return nil
+}
+
+func (x *RenewResponse) GetLeaseMs() int64 {
+	if x != nil {
+		return x.LeaseMs
+	}
+	return 0
+}
+
+func (x *RenewResponse) GetCertificates() [][]byte {
+	if x != nil {
+		return x.Certificates
+	}
+	return nil
+}
+
+type ListenRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	KeysVersion   int64                  `protobuf:"varint,1,opt,name=keys_version,json=keysVersion,proto3" json:"keys_version,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListenRequest) Reset() {
+	*x = ListenRequest{}
+	mi := &file_writ_v1_worker_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListenRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListenRequest) ProtoMessage() {}
+
+func (x *ListenRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListenRequest.ProtoReflect.Descriptor instead.
+func (*ListenRequest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *ListenRequest) GetKeysVersion() int64 {
+	if x != nil {
+		return x.KeysVersion
+	}
+	return 0
+}
+
+type ListenResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The control plane is about to stop.
+	Restart       bool `protobuf:"varint,1,opt,name=restart,proto3" json:"restart,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListenResponse) Reset() {
+	*x = ListenResponse{}
+	mi := &file_writ_v1_worker_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListenResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListenResponse) ProtoMessage() {}
+
+func (x *ListenResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListenResponse.ProtoReflect.Descriptor instead.
+func (*ListenResponse) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *ListenResponse) GetRestart() bool {
+	if x != nil {
+		return x.Restart
+	}
+	return false
 }
 
 type ReportRequest struct {
@@ -546,7 +1117,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[11]
+	mi := &file_writ_v1_worker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -558,7 +1129,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[11]
+	mi := &file_writ_v1_worker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -571,7 +1142,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{11}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ReportRequest) GetExecution() *Execution {
@@ -606,14 +1177,18 @@ type Ending struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Reason string                 `protobuf:"bytes,1,opt,name=reason,proto3" json:"reason,omitempty"`
 	// The journal may have lost its end.
-	Gap           bool `protobuf:"varint,2,opt,name=gap,proto3" json:"gap,omitempty"`
+	Gap bool `protobuf:"varint,2,opt,name=gap,proto3" json:"gap,omitempty"`
+	// It was never activated, so it has used nothing.
+	Inert bool `protobuf:"varint,3,opt,name=inert,proto3" json:"inert,omitempty"`
+	// It could not start, because its snapshot is not what the manifest says.
+	Damaged       bool `protobuf:"varint,4,opt,name=damaged,proto3" json:"damaged,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Ending) Reset() {
 	*x = Ending{}
-	mi := &file_writ_v1_worker_proto_msgTypes[12]
+	mi := &file_writ_v1_worker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -625,7 +1200,7 @@ func (x *Ending) String() string {
 func (*Ending) ProtoMessage() {}
 
 func (x *Ending) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[12]
+	mi := &file_writ_v1_worker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -638,7 +1213,7 @@ func (x *Ending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ending.ProtoReflect.Descriptor instead.
 func (*Ending) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{12}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Ending) GetReason() string {
@@ -655,6 +1230,20 @@ func (x *Ending) GetGap() bool {
 	return false
 }
 
+func (x *Ending) GetInert() bool {
+	if x != nil {
+		return x.Inert
+	}
+	return false
+}
+
+func (x *Ending) GetDamaged() bool {
+	if x != nil {
+		return x.Damaged
+	}
+	return false
+}
+
 type ReportResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// How much of the journal is in the ledger.
@@ -665,7 +1254,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[13]
+	mi := &file_writ_v1_worker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -677,7 +1266,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[13]
+	mi := &file_writ_v1_worker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -690,7 +1279,7 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{13}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ReportResponse) GetOffset() int64 {
@@ -710,7 +1299,7 @@ type ConsultRequest struct {
 
 func (x *ConsultRequest) Reset() {
 	*x = ConsultRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[14]
+	mi := &file_writ_v1_worker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -722,7 +1311,7 @@ func (x *ConsultRequest) String() string {
 func (*ConsultRequest) ProtoMessage() {}
 
 func (x *ConsultRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[14]
+	mi := &file_writ_v1_worker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -735,7 +1324,7 @@ func (x *ConsultRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConsultRequest.ProtoReflect.Descriptor instead.
 func (*ConsultRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{14}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ConsultRequest) GetExecution() *Execution {
@@ -756,24 +1345,44 @@ var File_writ_v1_worker_proto protoreflect.FileDescriptor
 
 const file_writ_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x14writ/v1/worker.proto\x12\awrit.v1\x1a\x12writ/v1/host.proto\"\xab\x01\n" +
+	"\x14writ/v1/worker.proto\x12\awrit.v1\x1a\x12writ/v1/host.proto\"\x99\x01\n" +
+	"\bManifest\x12\x18\n" +
+	"\aversion\x18\x01 \x01(\x05R\aversion\x12\x1a\n" +
+	"\bsnapshot\x18\x02 \x01(\tR\bsnapshot\x12\x18\n" +
+	"\amachine\x18\x03 \x01(\tR\amachine\x12\x18\n" +
+	"\aruntime\x18\x04 \x01(\tR\aruntime\x12#\n" +
+	"\x05parts\x18\x05 \x03(\v2\r.writ.v1.PartR\x05parts\"F\n" +
+	"\x04Part\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
+	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
+	"\x06sha256\x18\x03 \x01(\fR\x06sha256\"\x9d\x02\n" +
 	"\fStartRequest\x123\n" +
 	"\n" +
 	"activation\x18\x01 \x01(\v2\x13.writ.v1.ActivationR\n" +
 	"activation\x12)\n" +
 	"\x10root_certificate\x18\x02 \x01(\fR\x0frootCertificate\x12'\n" +
 	"\x06limits\x18\x03 \x01(\v2\x0f.writ.v1.LimitsR\x06limits\x12\x12\n" +
-	"\x04asks\x18\x04 \x01(\bR\x04asks\"\x0f\n" +
+	"\x04asks\x18\x04 \x01(\bR\x04asks\x12\x18\n" +
+	"\asession\x18\x05 \x01(\x03R\asession\x12'\n" +
+	"\x06origin\x18\x06 \x01(\x0e2\x0f.writ.v1.OriginR\x06origin\x12-\n" +
+	"\bsnapshot\x18\a \x01(\v2\x11.writ.v1.ManifestR\bsnapshot\"\x0f\n" +
 	"\rStartResponse\"\r\n" +
 	"\vStopRequest\"\x0e\n" +
 	"\fStopResponse\"\x0e\n" +
 	"\fFlushRequest\"\x0f\n" +
-	"\rFlushResponse\"E\n" +
+	"\rFlushResponse\"X\n" +
+	"\vJoinRequest\x12\x16\n" +
+	"\x06secret\x18\x01 \x01(\fR\x06secret\x12\x12\n" +
+	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"public_key\x18\x03 \x01(\fR\tpublicKey\"2\n" +
+	"\fJoinResponse\x12\"\n" +
+	"\fcertificates\x18\x01 \x03(\fR\fcertificates\"E\n" +
 	"\tExecution\x12\x18\n" +
 	"\asandbox\x18\x01 \x01(\tR\asandbox\x12\x1e\n" +
 	"\n" +
 	"generation\x18\x02 \x01(\x03R\n" +
-	"generation\"\x9d\x01\n" +
+	"generation\"\x84\x02\n" +
 	"\x0fRegisterRequest\x12\x18\n" +
 	"\aaddress\x18\x01 \x01(\tR\aaddress\x12\x1c\n" +
 	"\tsubstrate\x18\x02 \x01(\tR\tsubstrate\x122\n" +
@@ -782,34 +1391,63 @@ const file_writ_v1_worker_proto_rawDesc = "" +
 	"executions\x12\x1e\n" +
 	"\n" +
 	"unenforced\x18\x04 \x03(\tR\n" +
-	"unenforced\"g\n" +
+	"unenforced\x12\x18\n" +
+	"\amachine\x18\x05 \x01(\tR\amachine\x12\x18\n" +
+	"\aruntime\x18\x06 \x01(\tR\aruntime\x12\x14\n" +
+	"\x05slots\x18\a \x01(\x03R\x05slots\x12\x1b\n" +
+	"\tmemory_mb\x18\b \x01(\x03R\bmemoryMb\"z\n" +
 	"\x10RegisterResponse\x12#\n" +
-	"\x04keys\x18\x01 \x01(\v2\x0f.writ.v1.KeySetR\x04keys\x12.\n" +
-	"\bunwanted\x18\x02 \x03(\v2\x12.writ.v1.ExecutionR\bunwanted\"0\n" +
-	"\vSyncRequest\x12!\n" +
-	"\fkeys_version\x18\x01 \x01(\x03R\vkeysVersion\"3\n" +
-	"\fSyncResponse\x12#\n" +
-	"\x04keys\x18\x01 \x01(\v2\x0f.writ.v1.KeySetR\x04keys\"\x98\x01\n" +
+	"\x04keys\x18\x01 \x01(\v2\x0f.writ.v1.KeySetR\x04keys\x12\x18\n" +
+	"\asession\x18\x02 \x01(\x03R\asession\x12'\n" +
+	"\x06wanted\x18\x03 \x03(\v2\x0f.writ.v1.WantedR\x06wanted\"f\n" +
+	"\x06Wanted\x120\n" +
+	"\texecution\x18\x01 \x01(\v2\x12.writ.v1.ExecutionR\texecution\x12\x14\n" +
+	"\x05steps\x18\x02 \x03(\tR\x05steps\x12\x14\n" +
+	"\x05ended\x18\x03 \x03(\tR\x05ended\"\xbb\x01\n" +
+	"\fRenewRequest\x12\x18\n" +
+	"\asession\x18\x01 \x01(\x03R\asession\x12!\n" +
+	"\fkeys_version\x18\x02 \x01(\x03R\vkeysVersion\x12\x19\n" +
+	"\bholds_ms\x18\x03 \x01(\x03R\aholdsMs\x12\x18\n" +
+	"\arestart\x18\x04 \x01(\bR\arestart\x12!\n" +
+	"\x04idle\x18\x05 \x03(\v2\r.writ.v1.IdleR\x04idle\x12\x16\n" +
+	"\x06number\x18\x06 \x01(\x03R\x06number\"R\n" +
+	"\x04Idle\x120\n" +
+	"\texecution\x18\x01 \x01(\v2\x12.writ.v1.ExecutionR\texecution\x12\x18\n" +
+	"\aseconds\x18\x02 \x01(\x03R\aseconds\"s\n" +
+	"\rRenewResponse\x12#\n" +
+	"\x04keys\x18\x01 \x01(\v2\x0f.writ.v1.KeySetR\x04keys\x12\x19\n" +
+	"\blease_ms\x18\x02 \x01(\x03R\aleaseMs\x12\"\n" +
+	"\fcertificates\x18\x03 \x03(\fR\fcertificates\"2\n" +
+	"\rListenRequest\x12!\n" +
+	"\fkeys_version\x18\x01 \x01(\x03R\vkeysVersion\"*\n" +
+	"\x0eListenResponse\x12\x18\n" +
+	"\arestart\x18\x01 \x01(\bR\arestart\"\x98\x01\n" +
 	"\rReportRequest\x120\n" +
 	"\texecution\x18\x01 \x01(\v2\x12.writ.v1.ExecutionR\texecution\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x14\n" +
 	"\x05lines\x18\x03 \x01(\fR\x05lines\x12'\n" +
-	"\x06ending\x18\x04 \x01(\v2\x0f.writ.v1.EndingR\x06ending\"2\n" +
+	"\x06ending\x18\x04 \x01(\v2\x0f.writ.v1.EndingR\x06ending\"b\n" +
 	"\x06Ending\x12\x16\n" +
 	"\x06reason\x18\x01 \x01(\tR\x06reason\x12\x10\n" +
-	"\x03gap\x18\x02 \x01(\bR\x03gap\"(\n" +
+	"\x03gap\x18\x02 \x01(\bR\x03gap\x12\x14\n" +
+	"\x05inert\x18\x03 \x01(\bR\x05inert\x12\x18\n" +
+	"\adamaged\x18\x04 \x01(\bR\adamaged\"(\n" +
 	"\x0eReportResponse\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\"b\n" +
 	"\x0eConsultRequest\x120\n" +
 	"\texecution\x18\x01 \x01(\v2\x12.writ.v1.ExecutionR\texecution\x12\x1e\n" +
-	"\x03ask\x18\x02 \x01(\v2\f.writ.v1.AskR\x03ask2\xb4\x01\n" +
+	"\x03ask\x18\x02 \x01(\v2\f.writ.v1.AskR\x03ask2\x9e\x02\n" +
 	"\rWorkerService\x126\n" +
-	"\x05Start\x12\x15.writ.v1.StartRequest\x1a\x16.writ.v1.StartResponse\x123\n" +
+	"\x05Start\x12\x15.writ.v1.StartRequest\x1a\x16.writ.v1.StartResponse\x127\n" +
+	"\bActivate\x12\x13.writ.v1.Activation\x1a\x16.writ.v1.StartResponse\x12/\n" +
+	"\x04Save\x12\x14.writ.v1.SaveRequest\x1a\x11.writ.v1.Manifest\x123\n" +
 	"\x04Stop\x12\x14.writ.v1.StopRequest\x1a\x15.writ.v1.StopResponse\x126\n" +
-	"\x05Flush\x12\x15.writ.v1.FlushRequest\x1a\x16.writ.v1.FlushResponse2\xf6\x01\n" +
-	"\x0eControlService\x12?\n" +
-	"\bRegister\x12\x18.writ.v1.RegisterRequest\x1a\x19.writ.v1.RegisterResponse\x123\n" +
-	"\x04Sync\x12\x14.writ.v1.SyncRequest\x1a\x15.writ.v1.SyncResponse\x129\n" +
+	"\x05Flush\x12\x15.writ.v1.FlushRequest\x1a\x16.writ.v1.FlushResponse2\xe9\x02\n" +
+	"\x0eControlService\x123\n" +
+	"\x04Join\x12\x14.writ.v1.JoinRequest\x1a\x15.writ.v1.JoinResponse\x12?\n" +
+	"\bRegister\x12\x18.writ.v1.RegisterRequest\x1a\x19.writ.v1.RegisterResponse\x126\n" +
+	"\x05Renew\x12\x15.writ.v1.RenewRequest\x1a\x16.writ.v1.RenewResponse\x129\n" +
+	"\x06Listen\x12\x16.writ.v1.ListenRequest\x1a\x17.writ.v1.ListenResponse\x129\n" +
 	"\x06Report\x12\x16.writ.v1.ReportRequest\x1a\x17.writ.v1.ReportResponse\x123\n" +
 	"\aConsult\x12\x17.writ.v1.ConsultRequest\x1a\x0f.writ.v1.AnswerB/Z-github.com/writ-sandbox/writ/internal/wire/pbb\x06proto3"
 
@@ -825,59 +1463,83 @@ func file_writ_v1_worker_proto_rawDescGZIP() []byte {
 	return file_writ_v1_worker_proto_rawDescData
 }
 
-var file_writ_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 15)
+var file_writ_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
 var file_writ_v1_worker_proto_goTypes = []any{
-	(*StartRequest)(nil),     // 0: writ.v1.StartRequest
-	(*StartResponse)(nil),    // 1: writ.v1.StartResponse
-	(*StopRequest)(nil),      // 2: writ.v1.StopRequest
-	(*StopResponse)(nil),     // 3: writ.v1.StopResponse
-	(*FlushRequest)(nil),     // 4: writ.v1.FlushRequest
-	(*FlushResponse)(nil),    // 5: writ.v1.FlushResponse
-	(*Execution)(nil),        // 6: writ.v1.Execution
-	(*RegisterRequest)(nil),  // 7: writ.v1.RegisterRequest
-	(*RegisterResponse)(nil), // 8: writ.v1.RegisterResponse
-	(*SyncRequest)(nil),      // 9: writ.v1.SyncRequest
-	(*SyncResponse)(nil),     // 10: writ.v1.SyncResponse
-	(*ReportRequest)(nil),    // 11: writ.v1.ReportRequest
-	(*Ending)(nil),           // 12: writ.v1.Ending
-	(*ReportResponse)(nil),   // 13: writ.v1.ReportResponse
-	(*ConsultRequest)(nil),   // 14: writ.v1.ConsultRequest
-	(*Activation)(nil),       // 15: writ.v1.Activation
-	(*Limits)(nil),           // 16: writ.v1.Limits
-	(*KeySet)(nil),           // 17: writ.v1.KeySet
-	(*Ask)(nil),              // 18: writ.v1.Ask
-	(*Answer)(nil),           // 19: writ.v1.Answer
+	(*Manifest)(nil),         // 0: writ.v1.Manifest
+	(*Part)(nil),             // 1: writ.v1.Part
+	(*StartRequest)(nil),     // 2: writ.v1.StartRequest
+	(*StartResponse)(nil),    // 3: writ.v1.StartResponse
+	(*StopRequest)(nil),      // 4: writ.v1.StopRequest
+	(*StopResponse)(nil),     // 5: writ.v1.StopResponse
+	(*FlushRequest)(nil),     // 6: writ.v1.FlushRequest
+	(*FlushResponse)(nil),    // 7: writ.v1.FlushResponse
+	(*JoinRequest)(nil),      // 8: writ.v1.JoinRequest
+	(*JoinResponse)(nil),     // 9: writ.v1.JoinResponse
+	(*Execution)(nil),        // 10: writ.v1.Execution
+	(*RegisterRequest)(nil),  // 11: writ.v1.RegisterRequest
+	(*RegisterResponse)(nil), // 12: writ.v1.RegisterResponse
+	(*Wanted)(nil),           // 13: writ.v1.Wanted
+	(*RenewRequest)(nil),     // 14: writ.v1.RenewRequest
+	(*Idle)(nil),             // 15: writ.v1.Idle
+	(*RenewResponse)(nil),    // 16: writ.v1.RenewResponse
+	(*ListenRequest)(nil),    // 17: writ.v1.ListenRequest
+	(*ListenResponse)(nil),   // 18: writ.v1.ListenResponse
+	(*ReportRequest)(nil),    // 19: writ.v1.ReportRequest
+	(*Ending)(nil),           // 20: writ.v1.Ending
+	(*ReportResponse)(nil),   // 21: writ.v1.ReportResponse
+	(*ConsultRequest)(nil),   // 22: writ.v1.ConsultRequest
+	(*Activation)(nil),       // 23: writ.v1.Activation
+	(*Limits)(nil),           // 24: writ.v1.Limits
+	(Origin)(0),              // 25: writ.v1.Origin
+	(*KeySet)(nil),           // 26: writ.v1.KeySet
+	(*Ask)(nil),              // 27: writ.v1.Ask
+	(*SaveRequest)(nil),      // 28: writ.v1.SaveRequest
+	(*Answer)(nil),           // 29: writ.v1.Answer
 }
 var file_writ_v1_worker_proto_depIdxs = []int32{
-	15, // 0: writ.v1.StartRequest.activation:type_name -> writ.v1.Activation
-	16, // 1: writ.v1.StartRequest.limits:type_name -> writ.v1.Limits
-	6,  // 2: writ.v1.RegisterRequest.executions:type_name -> writ.v1.Execution
-	17, // 3: writ.v1.RegisterResponse.keys:type_name -> writ.v1.KeySet
-	6,  // 4: writ.v1.RegisterResponse.unwanted:type_name -> writ.v1.Execution
-	17, // 5: writ.v1.SyncResponse.keys:type_name -> writ.v1.KeySet
-	6,  // 6: writ.v1.ReportRequest.execution:type_name -> writ.v1.Execution
-	12, // 7: writ.v1.ReportRequest.ending:type_name -> writ.v1.Ending
-	6,  // 8: writ.v1.ConsultRequest.execution:type_name -> writ.v1.Execution
-	18, // 9: writ.v1.ConsultRequest.ask:type_name -> writ.v1.Ask
-	0,  // 10: writ.v1.WorkerService.Start:input_type -> writ.v1.StartRequest
-	2,  // 11: writ.v1.WorkerService.Stop:input_type -> writ.v1.StopRequest
-	4,  // 12: writ.v1.WorkerService.Flush:input_type -> writ.v1.FlushRequest
-	7,  // 13: writ.v1.ControlService.Register:input_type -> writ.v1.RegisterRequest
-	9,  // 14: writ.v1.ControlService.Sync:input_type -> writ.v1.SyncRequest
-	11, // 15: writ.v1.ControlService.Report:input_type -> writ.v1.ReportRequest
-	14, // 16: writ.v1.ControlService.Consult:input_type -> writ.v1.ConsultRequest
-	1,  // 17: writ.v1.WorkerService.Start:output_type -> writ.v1.StartResponse
-	3,  // 18: writ.v1.WorkerService.Stop:output_type -> writ.v1.StopResponse
-	5,  // 19: writ.v1.WorkerService.Flush:output_type -> writ.v1.FlushResponse
-	8,  // 20: writ.v1.ControlService.Register:output_type -> writ.v1.RegisterResponse
-	10, // 21: writ.v1.ControlService.Sync:output_type -> writ.v1.SyncResponse
-	13, // 22: writ.v1.ControlService.Report:output_type -> writ.v1.ReportResponse
-	19, // 23: writ.v1.ControlService.Consult:output_type -> writ.v1.Answer
-	17, // [17:24] is the sub-list for method output_type
-	10, // [10:17] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	1,  // 0: writ.v1.Manifest.parts:type_name -> writ.v1.Part
+	23, // 1: writ.v1.StartRequest.activation:type_name -> writ.v1.Activation
+	24, // 2: writ.v1.StartRequest.limits:type_name -> writ.v1.Limits
+	25, // 3: writ.v1.StartRequest.origin:type_name -> writ.v1.Origin
+	0,  // 4: writ.v1.StartRequest.snapshot:type_name -> writ.v1.Manifest
+	10, // 5: writ.v1.RegisterRequest.executions:type_name -> writ.v1.Execution
+	26, // 6: writ.v1.RegisterResponse.keys:type_name -> writ.v1.KeySet
+	13, // 7: writ.v1.RegisterResponse.wanted:type_name -> writ.v1.Wanted
+	10, // 8: writ.v1.Wanted.execution:type_name -> writ.v1.Execution
+	15, // 9: writ.v1.RenewRequest.idle:type_name -> writ.v1.Idle
+	10, // 10: writ.v1.Idle.execution:type_name -> writ.v1.Execution
+	26, // 11: writ.v1.RenewResponse.keys:type_name -> writ.v1.KeySet
+	10, // 12: writ.v1.ReportRequest.execution:type_name -> writ.v1.Execution
+	20, // 13: writ.v1.ReportRequest.ending:type_name -> writ.v1.Ending
+	10, // 14: writ.v1.ConsultRequest.execution:type_name -> writ.v1.Execution
+	27, // 15: writ.v1.ConsultRequest.ask:type_name -> writ.v1.Ask
+	2,  // 16: writ.v1.WorkerService.Start:input_type -> writ.v1.StartRequest
+	23, // 17: writ.v1.WorkerService.Activate:input_type -> writ.v1.Activation
+	28, // 18: writ.v1.WorkerService.Save:input_type -> writ.v1.SaveRequest
+	4,  // 19: writ.v1.WorkerService.Stop:input_type -> writ.v1.StopRequest
+	6,  // 20: writ.v1.WorkerService.Flush:input_type -> writ.v1.FlushRequest
+	8,  // 21: writ.v1.ControlService.Join:input_type -> writ.v1.JoinRequest
+	11, // 22: writ.v1.ControlService.Register:input_type -> writ.v1.RegisterRequest
+	14, // 23: writ.v1.ControlService.Renew:input_type -> writ.v1.RenewRequest
+	17, // 24: writ.v1.ControlService.Listen:input_type -> writ.v1.ListenRequest
+	19, // 25: writ.v1.ControlService.Report:input_type -> writ.v1.ReportRequest
+	22, // 26: writ.v1.ControlService.Consult:input_type -> writ.v1.ConsultRequest
+	3,  // 27: writ.v1.WorkerService.Start:output_type -> writ.v1.StartResponse
+	3,  // 28: writ.v1.WorkerService.Activate:output_type -> writ.v1.StartResponse
+	0,  // 29: writ.v1.WorkerService.Save:output_type -> writ.v1.Manifest
+	5,  // 30: writ.v1.WorkerService.Stop:output_type -> writ.v1.StopResponse
+	7,  // 31: writ.v1.WorkerService.Flush:output_type -> writ.v1.FlushResponse
+	9,  // 32: writ.v1.ControlService.Join:output_type -> writ.v1.JoinResponse
+	12, // 33: writ.v1.ControlService.Register:output_type -> writ.v1.RegisterResponse
+	16, // 34: writ.v1.ControlService.Renew:output_type -> writ.v1.RenewResponse
+	18, // 35: writ.v1.ControlService.Listen:output_type -> writ.v1.ListenResponse
+	21, // 36: writ.v1.ControlService.Report:output_type -> writ.v1.ReportResponse
+	29, // 37: writ.v1.ControlService.Consult:output_type -> writ.v1.Answer
+	27, // [27:38] is the sub-list for method output_type
+	16, // [16:27] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_writ_v1_worker_proto_init() }
@@ -892,7 +1554,7 @@ func file_writ_v1_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_worker_proto_rawDesc), len(file_writ_v1_worker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   15,
+			NumMessages:   23,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

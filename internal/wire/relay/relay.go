@@ -31,10 +31,8 @@ type Hop struct {
 
 // Forward relays the call. Of the answer's headers only the content type passes.
 func Forward(w http.ResponseWriter, r *http.Request, hop Hop) {
-	// An upload can be refused while it is still arriving.
-	_ = http.NewResponseController(w).EnableFullDuplex()
 	proxy := httputil.ReverseProxy{
-		Transport: finalAnswerOnly{hop.Transport}, BufferPool: &buffers, ErrorLog: Quiet,
+		Transport: FinalAnswerOnly{hop.Transport}, BufferPool: &buffers, ErrorLog: Quiet,
 		Rewrite: func(p *httputil.ProxyRequest) {
 			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.Host = "http", "next", ""
 			p.Out.Header = copyHeaders(hop.Header, p.In.Header, "Content-Type", "Connect-Protocol-Version", "Connect-Timeout-Ms")
@@ -75,10 +73,11 @@ func copyHeaders(to, from http.Header, names ...string) http.Header {
 	return to
 }
 
-// finalAnswerOnly drops 1xx answers and trailers.
-type finalAnswerOnly struct{ http.RoundTripper }
+// FinalAnswerOnly drops 1xx answers and trailers.
+type FinalAnswerOnly struct{ http.RoundTripper }
 
-func (t finalAnswerOnly) RoundTrip(r *http.Request) (*http.Response, error) {
+// RoundTrip implements http.RoundTripper.
+func (t FinalAnswerOnly) RoundTrip(r *http.Request) (*http.Response, error) {
 	response, err := t.RoundTripper.RoundTrip(r.WithContext(withoutInterimAnswers{r.Context()}))
 	if err != nil {
 		return nil, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/history"
+	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 )
@@ -160,6 +161,9 @@ func Action(t *testing.T, flag string) ledger.Action {
 	if c.Ports != nil {
 		a.Port = c.Ports[0]
 	}
+	if c.Type == capability.ServicePort {
+		a.Method = "http"
+	}
 	if c.Type == capability.HTTP {
 		a.Method, a.Path, a.BytesOut = c.Methods[0], c.Paths[0], 100
 	}
@@ -184,6 +188,17 @@ func (r *Run) Deny(step, flag string) *Run {
 // Close ends a step.
 func (r *Run) Close(step string) *Run {
 	return r.Add(ledger.Entry{Kind: ledger.StepClosed, Step: step})
+}
+
+// Pause ends the sandbox's execution, and keeps the sandbox.
+func (r *Run) Pause() *Run {
+	return r.Add(ledger.Entry{Kind: ledger.ExecutionEnded, Action: ledger.Action{Code: ledger.CodePaused}})
+}
+
+// Resume starts a later execution.
+func (r *Run) Resume() *Run {
+	route := &identity.Route{Generation: int64(len(r.Entries))}
+	return r.Add(ledger.Entry{Kind: ledger.ExecutionStarted, Execution: route, Capabilities: r.standing, Action: ledger.Action{Reason: ledger.Resumed}})
 }
 
 // Export returns the entries so far, with a head.

@@ -54,6 +54,7 @@ CREATE TABLE runs (
     metadata       TEXT NOT NULL,
     revoked_by     TEXT NOT NULL,
     labels         TEXT NOT NULL,
+    label_count    BIGINT NOT NULL,
     spent          TEXT NOT NULL,
     raised         TEXT NOT NULL,
     created_at     BIGINT NOT NULL
@@ -95,8 +96,24 @@ CREATE TABLE sandboxes (
     standing       TEXT NOT NULL,
     labels_applied BIGINT NOT NULL,
     created_at     BIGINT NOT NULL,
-    expires_at     BIGINT NOT NULL
+    expires_at BIGINT NOT NULL,
+    changed_at BIGINT NOT NULL,
+    lifetime_left BIGINT NOT NULL,
+    memory_mb BIGINT NOT NULL,
+    session BIGINT NOT NULL,
+    turn BIGINT NOT NULL,
+    beat BIGINT NOT NULL,
+    operation TEXT NOT NULL,
+    snapshot TEXT NOT NULL,
+    saving TEXT NOT NULL,
+    timeline BIGINT NOT NULL,
+    recoveries BIGINT NOT NULL,
+    idle_seconds BIGINT NOT NULL,
+    resume_on_demand BOOLEAN NOT NULL,
+    public_ports TEXT NOT NULL
 );
+CREATE INDEX sandboxes_by_snapshot ON sandboxes (snapshot);
+CREATE INDEX sandboxes_by_saving ON sandboxes (saving);
 CREATE INDEX sandboxes_by_tenant ON sandboxes (tenant, id);
 CREATE INDEX sandboxes_by_run ON sandboxes (run, state);
 CREATE INDEX sandboxes_by_state ON sandboxes (state, expires_at);
@@ -120,3 +137,48 @@ CREATE TABLE steps (
 );
 CREATE INDEX steps_by_sandbox ON steps (sandbox, id);
 CREATE INDEX steps_live ON steps (run, sandbox) WHERE state IN ('open', 'pending');
+
+CREATE TABLE snapshots (
+    id TEXT PRIMARY KEY,
+    tenant TEXT NOT NULL,
+    started_by TEXT NOT NULL,
+    run TEXT NOT NULL REFERENCES runs,
+    sandbox TEXT NOT NULL,
+    generation BIGINT NOT NULL,
+    worker TEXT NOT NULL,
+    template TEXT NOT NULL,
+    limits TEXT NOT NULL,
+    standing TEXT NOT NULL,
+    labels TEXT NOT NULL,
+    -- A protobuf message, which is NULL until the snapshot is whole.
+    manifest BLOB,
+    size BIGINT NOT NULL,
+    kept BOOLEAN NOT NULL,
+    held_until BIGINT NOT NULL,
+    created_at BIGINT NOT NULL
+);
+CREATE INDEX snapshots_by_tenant ON snapshots (tenant, id);
+CREATE INDEX snapshots_by_run ON snapshots (run);
+
+CREATE TABLE workers (
+    name TEXT PRIMARY KEY,
+    public_key BLOB NOT NULL,
+    state TEXT NOT NULL,
+    draining BOOLEAN NOT NULL,
+    description TEXT NOT NULL,
+    session BIGINT NOT NULL,
+    renewal BIGINT NOT NULL,
+    beat BIGINT NOT NULL,
+    lease BIGINT NOT NULL,
+    keys_version BIGINT NOT NULL
+);
+
+CREATE TABLE join_tokens (
+    hash BLOB PRIMARY KEY,
+    -- The public key of the worker that it admitted.
+    used_by BLOB,
+    expires_at BIGINT NOT NULL
+);
+
+-- It has a row once the replicas' blob store has been marked as theirs.
+CREATE TABLE blob_mark (mark TEXT NOT NULL);

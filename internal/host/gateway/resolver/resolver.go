@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"sync"
 	"time"
 
@@ -48,6 +49,13 @@ type Resolver struct {
 // New returns a resolver that reports each query that it refuses, before answering it.
 func New(refused func(name string, reason error)) *Resolver {
 	return &Resolver{refused: refused, numbers: map[string]uint16{}}
+}
+
+// Names returns the resolver's state. Asking a new one for each in turn restores it.
+func (r *Resolver) Names() []string {
+	r.mu.RLock()
+	defer r.mu.RUnlock()
+	return slices.Clone(r.names)
 }
 
 // Name returns the canonical host that an address stands for.

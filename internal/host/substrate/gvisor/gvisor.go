@@ -13,13 +13,17 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
 
+	"gvisor.dev/gvisor/pkg/control/client"
+
 	"github.com/writ-sandbox/writ/internal/host/substrate"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
 // Name is the substrate's name in a route.
@@ -27,6 +31,8 @@ const Name = "gvisor"
 
 // maxConsole is how much of what runsc and the guest print is kept.
 const maxConsole = 16 << 10
+
+const containerID = "guest"
 
 // Substrate is the substrate.Substrate.
 type Substrate struct{}
@@ -67,9 +73,15 @@ func (Substrate) Boot(spec substrate.Spec) (*substrate.Machine, error) {
 			// As root the kernel process then runs as nobody. A user namespace with one user has no nobody.
 			"--directfs=" + strconv.FormatBool(rootless()),
 			fmt.Sprintf("--overlay2=root:dir=%s,size=%d", spec.StateDir, spec.Limits.GetDiskBytes()),
-			"run", "--detach", "--bundle", bundle, "--pid-file", pidFile, "guest",
+			// This host's worker wrote both specifications, which differ in where the guest came from.
+			"--allow-rootfs-tar-annotation", "--restore-spec-validation=ignore",
 		},
 	}
+	start := []string{"run"}
+	if spec.Origin == pb.Origin_ORIGIN_MEMORY {
+		start = []string{"restore", "--image-path", spec.RestoreDir}
+	}
+	runsc.Args = slices.Concat(runsc.Args, start, []string{"--detach", "--bundle", bundle, "--pid-file", pidFile, containerID})
 	if machine.Link, err = runInNewNetwork(runsc, spec.Network); err != nil {
 		return nil, err
 	}
@@ -77,6 +89,11 @@ func (Substrate) Boot(spec substrate.Spec) (*substrate.Machine, error) {
 	if err == nil {
 		machine.KernelPID, err = strconv.Atoi(strings.TrimSpace(string(pid)))
 	}
+	if err != nil {
+		return nil, err
+	}
+	kernel, err := client.ConnectTo(filepath.Join(spec.StateDir, "runsc", "runsc-"+containerID+".sock"))
+	machine.Freezer = freezer{kernel, 2 * spec.Limits.GetDiskBytes()}
 	return machine, err
 }
 

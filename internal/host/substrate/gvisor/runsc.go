@@ -41,8 +41,7 @@ func amended(args []string) []string {
 		args = slices.Insert(args, subcommand+1, fmt.Sprint("--uid=", layout.UserID), fmt.Sprint("--gid=", layout.UserID))
 	}
 	if size, err := os.ReadFile(sizeFlagsFile); err == nil && args[subcommand] == "boot" {
-		containerID := len(args) - 1
-		args = slices.Insert(args, containerID, strings.Fields(string(size))...)
+		args = slices.Insert(args, len(args)-1, strings.Fields(string(size))...)
 	}
 	return args
 }

@@ -3,17 +3,21 @@
 package gvisor
 
 import (
+	"fmt"
+	"path"
+
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"gvisor.dev/gvisor/runsc/specutils"
 
 	"github.com/writ-sandbox/writ/internal/host/substrate"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
 func containerSpec(spec substrate.Spec) (*specs.Spec, error) {
 	config := &specs.Spec{
-		Version: specs.Version,
-		Root:    &specs.Root{Path: spec.Root},
+		Version: specs.Version, Annotations: map[string]string{},
+		Root: &specs.Root{Path: spec.Root},
 		Process: &specs.Process{
 			Args: []string{layout.GuestBinary}, Cwd: "/", Capabilities: specutils.AllCapabilities(),
 			Env: []string{"GOMAXPROCS=2"},
@@ -23,6 +27,12 @@ func containerSpec(spec substrate.Spec) (*specs.Spec, error) {
 			{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}, {Type: specs.IPCNamespace}, {Type: specs.UTSNamespace},
 			{Type: specs.NetworkNamespace, Path: "/proc/self/ns/net"},
 		}},
+	}
+	if spec.Origin == pb.Origin_ORIGIN_FILES {
+		config.Annotations[specutils.AnnotationRootfsUpperTar] = path.Join(spec.RestoreDir, layout.PartFiles)
+	}
+	for _, init := range spec.Kill {
+		config.Annotations[fmt.Sprint("writ.kill.", init)] = "true" // see tools/mendgvisor
 	}
 	for _, mount := range spec.Mounts {
 		access := "ro"

@@ -1,0 +1,54 @@
+package intake
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/control/lifecycle"
+	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+)
+
+// Report moves the journal's offset in the transaction that appends its lines, so each is recorded exactly once.
+func (i Intake) Report(ctx context.Context, request *pb.ReportRequest) (*pb.ReportResponse, error) {
+	// A journal that belongs to no present execution is let go.
+	answer := &pb.ReportResponse{Offset: request.GetOffset() + int64(len(request.GetLines()))}
+	return answer, i.Store.Write(ctx, func(tx store.Tx) error {
+		sandbox, err := tx.Sandbox(ctx, request.GetExecution().GetSandbox())
+		switch {
+		case err != nil && !errors.Is(err, store.ErrNotFound):
+			return err
+		case !speaksFor(ctx, request.GetExecution(), sandbox):
+			return nil
+		case sandbox.JournalOffset != request.GetOffset():
+			answer.Offset = sandbox.JournalOffset
+			return nil
+		}
+		sandbox.JournalOffset = answer.GetOffset()
+		if seen := entries(sandbox, request.GetLines()); len(seen) > 0 {
+			err = cmp.Or(tx.Append(ctx, sandbox.Run, seen...), i.Broker.CountUnlimited(ctx, tx, sandbox.Run, seen))
+		}
+		if err == nil && request.GetEnding() != nil {
+			err = lifecycle.RecordEnding(ctx, tx, &sandbox, request.GetEnding())
+		}
+		return cmp.Or(err, tx.UpdateSandbox(ctx, sandbox))
+	})
+}
+
+func entries(sandbox store.Sandbox, lines []byte) []ledger.Entry {
+	var all []ledger.Entry
+	for line := range bytes.Lines(lines) {
+		var seen ledger.Observation
+		err := json.Unmarshal(line, &seen)
+		if entry, allowed := seen.Entry(sandbox.ID()); err == nil && allowed {
+			all = append(all, entry)
+		} else if len(all) == 0 || all[len(all)-1].Kind != ledger.Gap {
+			all = append(all, lifecycle.Gap(sandbox, "a part of its journal is damaged"))
+		}
+	}
+	return all
+}

@@ -1,0 +1,133 @@
+package lifecycle
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/writ-sandbox/writ/internal/authority/identity"
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/authority/policy"
+	"github.com/writ-sandbox/writ/internal/control/access"
+	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/ids"
+	"github.com/writ-sandbox/writ/internal/control/router"
+	"github.com/writ-sandbox/writ/internal/control/runs"
+	"github.com/writ-sandbox/writ/internal/control/store"
+)
+
+// MaxSandboxes is how many one run may have at once.
+const MaxSandboxes = 64
+
+// Create returns when the sandbox is running.
+func (l *Lifecycle) Create(ctx context.Context, caller access.Caller, request Request) (store.Sandbox, error) {
+	var (
+		from store.Snapshot
+		err  error
+	)
+	if request.Snapshot != "" {
+		if from, err = caller.FindSnapshot(ctx, l.Store.Reader, request.Snapshot, access.ToUse); err == nil {
+			err = request.inherit(from)
+		}
+	}
+	if err = cmp.Or(err, request.complete(caller)); err != nil {
+		return store.Sandbox{}, err
+	}
+	return l.create(ctx, caller, request, store.ToCreate)
+}
+
+// Fork starts a copy of a sandbox, with its memory, processes and files but none of its steps, in the same run.
+func (l *Lifecycle) Fork(ctx context.Context, caller access.Caller, id, worker string) (store.Sandbox, error) {
+	var fork store.Sandbox
+	err := l.withSnapshot(ctx, caller, id, func(source store.Sandbox, snapshot string) (err error) {
+		request := Request{
+			Run: source.Run, Snapshot: snapshot, Worker: worker, Template: source.Template, Limits: source.Limits,
+			LifetimeSeconds: max(int64(cmp.Or(source.LifetimeLeft, time.Until(source.ExpiresAt)).Seconds()), 1),
+			IdleSeconds:     source.IdleSeconds, ResumeOnDemand: source.ResumeOnDemand,
+		}
+		if caller.Role != access.Admin {
+			request.LifetimeSeconds = min(request.LifetimeSeconds, int64(MaxAgentLifetime.Seconds()))
+		}
+		if err = request.complete(caller); err == nil {
+			fork, err = l.create(ctx, caller, request, store.ToFork)
+		}
+		return err
+	})
+	return fork, err
+}
+
+// create stores nothing unless a worker has room.
+func (l *Lifecycle) create(ctx context.Context, caller access.Caller, request Request, goal store.Goal) (store.Sandbox, error) {
+	run, isNew, err := l.runFor(ctx, caller, request)
+	if err != nil {
+		return store.Sandbox{}, err
+	}
+	sandbox := store.Sandbox{
+		Route: identity.Route{Sandbox: ids.New("sbx")}, Run: run.ID, Tenant: run.Tenant, StartedBy: run.StartedBy,
+		State: store.Placing, Template: request.Template, Limits: request.Limits, Snapshot: request.Snapshot,
+		CreatedAt: store.Now(), LifetimeLeft: time.Duration(request.LifetimeSeconds) * time.Second,
+		IdleSeconds: request.IdleSeconds, ResumeOnDemand: request.ResumeOnDemand, Turn: 1, Beat: 1,
+		Operation: store.Operation{ID: ids.New("op"), Goal: goal, By: caller.Name, Worker: request.Worker, FromFiles: request.FromFiles},
+	}
+	d := driver{Lifecycle: l, sandbox: sandbox}
+	err = d.occupy(l.Life, run.Compiled, func(tx store.Tx) (store.Sandbox, error) {
+		if isNew {
+			if err := run.Add(ctx, tx, caller); err != nil {
+				return sandbox, err
+			}
+		}
+		return sandbox, cmp.Or(requireRoom(ctx, tx, run.ID), inheritLabels(ctx, tx, sandbox), tx.AddSandbox(ctx, sandbox))
+	})
+	if err != nil {
+		return store.Sandbox{}, err
+	}
+	if sandbox, err = d.finish(ctx); err != nil || ctx.Err() != nil {
+		// Its caller does not learn its ID. If this fails, its lifetime still ends it.
+		_ = l.delete(l.Life, d.sandbox.ID())
+	}
+	return sandbox, err
+}
+
+func (l *Lifecycle) runFor(ctx context.Context, caller access.Caller, request Request) (run runs.Run, isNew bool, err error) {
+	if id := cmp.Or(request.Run, caller.Run); id != "" && request.Policy == "" {
+		run, err = l.Runs.Find(ctx, caller, id, access.ToUse)
+		return run, false, err
+	}
+	run, err = l.Runs.Prepare(ctx, caller, policy.RunRequest{Policy: request.Policy})
+	return run, true, err
+}
+
+func requireRoom(ctx context.Context, tx store.Tx, id string) error {
+	run, runErr := tx.Run(ctx, id)
+	live, liveErr := tx.LiveSandboxesOf(ctx, id)
+	switch err := cmp.Or(runErr, liveErr); {
+	case err != nil:
+		return err
+	case run.RevokedBy != "":
+		return router.ErrRunRevoked
+	case len(live) >= MaxSandboxes:
+		return fault.New(fault.LimitExceeded, "the run has %d sandboxes, which is the limit", MaxSandboxes)
+	}
+	return nil
+}
+
+// inheritLabels puts a snapshot's labels on the run that it comes into, since it holds what they stand for.
+func inheritLabels(ctx context.Context, tx store.Tx, sandbox store.Sandbox) error {
+	if sandbox.Snapshot == "" {
+		return nil
+	}
+	snapshot, snapshotErr := tx.Snapshot(ctx, sandbox.Snapshot)
+	run, runErr := tx.Run(ctx, sandbox.Run)
+	if errors.Is(snapshotErr, store.ErrNotFound) {
+		return fault.Unknown("snapshot")
+	}
+	labels := slices.Compact(slices.Sorted(slices.Values(slices.Concat(run.Labels, snapshot.Labels))))
+	if err := cmp.Or(snapshotErr, runErr); err != nil || len(labels) == len(run.Labels) {
+		return err
+	}
+	run.Labels = labels
+	entry := ledger.Entry{Kind: ledger.RunLabelled, Sandbox: sandbox.ID(), Snapshot: snapshot.ID, Labels: labels}
+	return cmp.Or(tx.UpdateRun(ctx, run), tx.Append(ctx, run.ID, entry))
+}

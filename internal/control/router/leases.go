@@ -1,0 +1,45 @@
+package router
+
+import (
+	"context"
+	"sync"
+
+	"github.com/writ-sandbox/writ/internal/authority/identity"
+)
+
+// lease binds a call, for as long as it lasts, to an epoch.
+type lease struct {
+	epoch  identity.Route
+	cancel context.CancelFunc
+}
+
+type leases struct{ held sync.Map }
+
+func (l *leases) take(ctx context.Context, route identity.Route) (_ context.Context, release func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	taken := &lease{route.Epoch(), cancel}
+	l.held.Store(taken, nil)
+	return ctx, func() {
+		l.held.Delete(taken)
+		cancel()
+	}
+}
+
+// ReviewLeases stops the calls to executions that have been replaced, which a silent worker would leave hanging.
+func (r *Router) ReviewLeases(ctx context.Context) error {
+	// A lease that is taken after this may be for an execution that the reading misses.
+	var held []*lease
+	for taken := range r.leases.held.Range {
+		held = append(held, taken.(*lease)) //nolint:forcetypeassert // take stores nothing else
+	}
+	if len(held) == 0 {
+		return nil
+	}
+	current, err := r.Store.Epochs(ctx)
+	for _, taken := range held {
+		if err == nil && !current[taken.epoch] {
+			taken.cancel()
+		}
+	}
+	return err
+}

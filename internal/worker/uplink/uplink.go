@@ -1,0 +1,95 @@
+package uplink
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"time"
+
+	"github.com/writ-sandbox/writ/internal/wire/mtls"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+)
+
+// Uplink is safe for concurrent use.
+type Uplink struct {
+	pb.ControlServiceClient
+	// Identity is also what the worker serves with.
+	Identity mtls.Identity
+
+	credentials Credentials
+	certificate atomic.Pointer[tls.Certificate]
+	addresses   []string
+	// preferred counts up through addresses.
+	preferred atomic.Uint32
+	transport *http.Transport
+}
+
+// New reaches the replicas at these addresses. Without certificates it can only join.
+func New(credentials Credentials, addresses []string) (*Uplink, error) {
+	root, err := x509.ParseCertificate(credentials.Root)
+	if err != nil {
+		return nil, fmt.Errorf("read the control plane's root: %w", err)
+	}
+	u := &Uplink{credentials: credentials, addresses: addresses}
+	u.certificate.Store(&tls.Certificate{Certificate: credentials.Certificates, PrivateKey: credentials.signer})
+	u.Identity = mtls.Identity{Certificate: u.certificate.Load, Roots: x509.NewCertPool()}
+	u.Identity.Roots.AddCert(root)
+	u.transport = u.Identity.Transport(mtls.ControlName, nil, u.dial)
+	u.ControlServiceClient = pb.NewControlServiceClient(&http.Client{Transport: u.transport}, mtls.ControlURL)
+	return u, nil
+}
+
+// Enrol trades a token for a certificate.
+func Enrol(ctx context.Context, credentials Credentials, addresses []string, name string, token mtls.JoinToken) (*Uplink, error) {
+	credentials.Name, credentials.Root, credentials.Certificates = name, token.Root, nil
+	u, err := New(credentials, addresses)
+	if err != nil {
+		return nil, err
+	}
+	publicKey, err := credentials.PublicKey()
+	if err != nil {
+		return nil, err
+	}
+	joined, err := u.Join(ctx, &pb.JoinRequest{Secret: token.Secret, Name: name, PublicKey: publicKey})
+	if err != nil {
+		return nil, err
+	}
+	return u, u.Recertify(joined.GetCertificates())
+}
+
+func (u *Uplink) dial(ctx context.Context, network, _ string) (conn net.Conn, err error) {
+	dialer, first := net.Dialer{Timeout: 3 * time.Second}, u.preferred.Load()
+	for turn := range uint32(len(u.addresses)) {
+		if conn, err = dialer.DialContext(ctx, network, u.addresses[(first+turn)%uint32(len(u.addresses))]); err == nil {
+			u.preferred.CompareAndSwap(first, first+turn)
+			break
+		}
+	}
+	return conn, err
+}
+
+// Reconnect leaves a replica that has failed for the next.
+func (u *Uplink) Reconnect() {
+	u.preferred.Add(1)
+	u.Close()
+}
+
+// Recertify stores and uses a new chain. One goroutine calls it.
+func (u *Uplink) Recertify(chain [][]byte) error {
+	u.credentials.Certificates = chain
+	u.certificate.Store(&tls.Certificate{Certificate: chain, PrivateKey: u.credentials.signer})
+	u.Close()
+	return u.credentials.save()
+}
+
+// Close closes idle connections.
+func (u *Uplink) Close() { u.transport.CloseIdleConnections() }
+
+// Do makes a call that has no messages.
+func (u *Uplink) Do(request *http.Request) (*http.Response, error) {
+	return u.transport.RoundTrip(request)
+}
