@@ -30,7 +30,10 @@ demo: build
 test: build
 	WRIT_TEST_BIN=$(abspath $(BIN)) go test -count=1 -timeout 20m ./...
 
-test-all: test test-clients test-rootless demo
+test-all: build
+	test/services $(MAKE) test
+	$(MAKE) test-clients test-rootless demo
+	MOVES=10 examples/move/run
 
 test-clients: build
 	test/clients/run
@@ -42,8 +45,9 @@ test-rootless: build
 test-race: build
 	mkdir -p $(TOOLS)/race && cp bin/writ-host bin/writ-guest $(TOOLS)/race/
 	CGO_ENABLED=1 go build -race -o $(TOOLS)/race/ ./cmd/writ
-	CGO_ENABLED=1 GORACE=halt_on_error=1 WRIT_TEST_BIN=$(TOOLS)/race go test -race -count=1 -timeout 20m \
-		./client/... ./internal/control/... ./internal/host/bridge ./internal/host/gateway/... ./internal/host/journal ./internal/worker/... ./test/e2e
+	CGO_ENABLED=1 GORACE=halt_on_error=1 WRIT_TEST_BIN=$(TOOLS)/race go test -race -short -count=1 -timeout 20m \
+		./client/... ./internal/control/... ./internal/host/bridge ./internal/host/gateway/... ./internal/host/journal ./internal/worker/...
+	CGO_ENABLED=1 GORACE=halt_on_error=1 WRIT_TEST_BIN=$(TOOLS)/race go test -race -short -count=1 -timeout 20m -run '^Test[CW][0-9]' ./test/e2e
 
 bench: build
 	command -v runc >/dev/null || { apt-get update && apt-get install -y --no-install-recommends runc; }

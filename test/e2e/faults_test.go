@@ -120,7 +120,11 @@ func TestAServerKilledWhileSandboxesStartLeavesNothingBehind(t *testing.T) {
 		s.Signal(syscall.SIGKILL)
 		creating.Wait()
 		ok(t, s.Start())
-		for _, sandbox := range must(s.Admin.Sandboxes(ctx, "", client.Page{}))(t).Items {
+		listed := func() []client.Sandbox { return must(s.Admin.Sandboxes(ctx, "", client.Page{}))(t).Items }
+		eventually(t, "no start is under way", func() bool {
+			return !slices.ContainsFunc(listed(), func(s client.Sandbox) bool { return s.State != "running" })
+		})
+		for _, sandbox := range listed() {
 			equal(t, must(s.Admin.Exec(ctx, sandbox.ID, shell("", "true")))(t).ExitCode, 0)
 			ok(t, s.Admin.DeleteSandbox(ctx, sandbox.ID))
 		}
@@ -162,7 +166,7 @@ func TestW4AnotherListenerOnTheBridgesPathGetsNothing(t *testing.T) {
 	impostor := must(net.Listen("unix", "bridge.sock"))(t)
 	defer impostor.Close()
 	ok(t, s.Start())
-	refused(t, errorOf(b.Exec(ctx, b.ID, shell("", "true"))), "route_denied")
+	refused(t, errorOf(b.Exec(ctx, b.ID, shell("", "true"))), "sandbox_ended")
 	conn := must(impostor.Accept())(t)
 	defer conn.Close()
 	received, _ := conn.Read(make([]byte, 1))

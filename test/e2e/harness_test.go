@@ -49,7 +49,7 @@ func server(t *testing.T) *testbed.Server {
 	bin := testbed.Binaries(t)
 	shared.Do(func() {
 		dir, _ := os.MkdirTemp("", "writ-e2e-")
-		shared.Server = &testbed.Server{Bin: bin, Dir: dir}
+		shared.Server = testbed.NewServer(bin, dir)
 		shared.err = shared.Start()
 	})
 	ok(t, shared.err)
@@ -59,7 +59,7 @@ func server(t *testing.T) *testbed.Server {
 func ownServer(t *testing.T, args ...string) *testbed.Server {
 	t.Helper()
 	// A long path shows that no socket's address depends on it.
-	s := &testbed.Server{Bin: testbed.Binaries(t), Dir: filepath.Join(t.TempDir(), strings.Repeat("long ", 30)), Args: args}
+	s := testbed.NewServer(testbed.Binaries(t), filepath.Join(t.TempDir(), strings.Repeat("long ", 30)), args...)
 	ok(t, s.Start())
 	t.Cleanup(func() { ok(t, s.Stop()) })
 	return s
@@ -196,6 +196,8 @@ type session struct {
 	client.Command
 	output *bufio.Reader
 	exit   chan client.Exit
+	// failure is set before exit is closed.
+	failure error
 }
 
 func (b *box) talk(step, script string) *session {
@@ -210,11 +212,12 @@ func (b *box) talkTo(request client.ExecRequest) *session {
 	reader, writer, err := os.Pipe()
 	ok(b.t, err)
 	b.t.Cleanup(func() { stream.Close(); reader.Close() })
-	s := &session{b, *must(stream.Next())(b.t).Started, bufio.NewReader(reader), make(chan client.Exit, 1)}
+	s := &session{b, *must(stream.Next())(b.t).Started, bufio.NewReader(reader), make(chan client.Exit, 1), nil}
 	go func() {
 		defer writer.Close()
 		defer close(s.exit)
-		for event, err := stream.Next(); err == nil; event, err = stream.Next() {
+		var event client.CommandEvent
+		for event, s.failure = stream.Next(); s.failure == nil; event, s.failure = stream.Next() {
 			if event.Exit != nil {
 				s.exit <- *event.Exit
 			} else {
