@@ -11,6 +11,8 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
+	"strings"
 
 	"github.com/writ-sandbox/writ/internal/testbed"
 )
@@ -27,15 +29,16 @@ type bench struct {
 func main() {
 	bin := flag.String("bin", "bin", "the directory of Writ's programs")
 	runsc := flag.String("runsc", ".tools/runsc", "bare runsc")
-	rounds := flag.Int("rounds", 30, "samples of each slow operation; quick ones get ten times as many")
+	rounds := flag.Int("rounds", 24, "samples of each slow operation; quick ones get ten times as many")
+	only := flag.String("only", "", "take only these measurements, named with commas between them")
 	flag.Parse()
-	if err := run(*bin, *runsc, *rounds); err != nil {
+	if err := run(*bin, *runsc, *only, *rounds); err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
-func run(bin, runsc string, rounds int) (err error) {
+func run(bin, runsc, only string, rounds int) (err error) {
 	if os.Geteuid() != 0 {
 		return errors.New("runc and bare runsc need root")
 	}
@@ -44,18 +47,27 @@ func run(bin, runsc string, rounds int) (err error) {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	b := &bench{ctx: context.Background(), server: &testbed.Server{Bin: bin, Dir: filepath.Join(dir, "data")}, dir: dir, rounds: rounds}
+	b := &bench{ctx: context.Background(), server: testbed.NewServer(bin, filepath.Join(dir, "data")), dir: dir, rounds: rounds}
 	if err := b.server.Start(); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, b.server.Stop()) }()
 	bare, runc := peer{runsc, dir, []string{"--network=none", "--ignore-cgroups"}}, peer{"runc", dir, nil}
-	for _, measure := range []func() error{
-		func() error { return b.coldStart(bare, runc) },
-		func() error { return b.step(bare) },
-		b.idle, b.revocation, b.decision, b.verification,
+	for _, measurement := range []struct {
+		name string
+		take func() error
+	}{
+		{"create", func() error { return b.coldStart(bare, runc) }},
+		{"step", func() error { return b.step(bare) }},
+		{"pause", func() error { return b.pause(bare, 0) }},
+		{"pause-large", func() error { return b.pause(bare, 512) }},
+		{"move", b.move}, {"grants", b.grantChecks}, {"idle", b.idle},
+		{"revocation", b.revocation}, {"decision", b.decision}, {"verification", b.verification},
 	} {
-		if err := measure(); err != nil {
+		if only != "" && !slices.Contains(strings.Split(only, ","), measurement.name) {
+			continue
+		}
+		if err := measurement.take(); err != nil {
 			return err
 		}
 	}
