@@ -71,7 +71,7 @@ func (i *installation) expect(t *testing.T, signer string, count int, others ...
 func TestAnotherMasterKeyOpensNothingAndHarmsNothing(t *testing.T) {
 	i := install(t)
 	signer := i.Keys().Grant.ID
-	if _, err := keyring.Open(t.Context(), i.db, newMaster(t)); err == nil || !strings.Contains(err.Error(), "master.key") {
+	if _, err := keyring.Open(t.Context(), i.db, newMaster(t)); err == nil || !strings.Contains(err.Error(), "master key") {
 		t.Fatalf("got %v", err)
 	}
 	i.restart(t)

@@ -227,7 +227,7 @@ func (s *steps) disown(id string) {
 	st.disowned.Store(true)
 	s.gateway.End(id)
 	s.setAuthority(st, nil)
-	go s.close(id) //nolint:errcheck // its failure ends the sandbox
+	go s.close(id) // its failure ends the sandbox
 }
 
 // close also ends a step whose grant has yet to arrive.
