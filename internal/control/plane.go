@@ -22,6 +22,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/runs"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/control/terms"
+	"github.com/writ-sandbox/writ/internal/control/volumes"
 	"github.com/writ-sandbox/writ/internal/control/webhook"
 	"github.com/writ-sandbox/writ/internal/wire/mtls"
 )
@@ -31,7 +32,9 @@ type Config struct {
 	// Database is as store.Open takes it, and Blobs as blobs.Open does. MasterKey is a file, which is made if it is missing.
 	Database, Blobs, MasterKey string
 	DefaultPolicy              string
-	Local                      *catalog.Local
+	// Volumes is the directory that has them, or empty.
+	Volumes string
+	Local   *catalog.Local
 	// Webhook announces escalations that wait, unless it is nil.
 	Webhook *webhook.Sender
 	// Dial reaches workers.
@@ -50,6 +53,8 @@ type Plane struct {
 	Commands  commands.Commands
 	Files     files.Files
 	Ports     ports.Ports
+	Tokens    access.Tokens
+	Volumes   volumes.Volumes
 	Keyring   *keyring.Keyring
 	Fleet     *fleet.Fleet
 	// Intake is what workers call, over a listener with Identity.
@@ -99,6 +104,8 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	p.Commands = commands.Commands{Store: db, Broker: p.Steps, Life: p.life}
 	p.Files = files.Files{Store: db, Broker: p.Steps}
 	p.Ports = ports.Ports{Store: db, Router: p.routes}
+	p.Tokens = access.Tokens{Store: db, Master: master}
+	p.Volumes = volumes.Volumes{Store: db, Master: master, Dir: config.Volumes}
 	p.Intake = intake.Intake{Store: db, Keyring: p.Keyring, Fleet: p.Fleet, Lifecycle: p.Sandboxes, Broker: p.Steps, Blobs: parts, Log: p.Log}
 	return p, nil
 }

@@ -53,6 +53,10 @@ func (s *sweep) look() {
 	for _, sandbox := range sandboxes {
 		s.begin(sandbox.ID(), func() error { return s.Sandboxes.Expire(ctx, sandbox) })
 	}
+	timedOut, timedOutErr := s.store.TimedOutSandboxes(ctx, now)
+	for _, sandbox := range timedOut {
+		s.begin(sandbox.ID(), func() error { return s.Sandboxes.TimeOut(ctx, sandbox.ID()) })
+	}
 	behind, behindErr := s.store.RunsBehindTheirLabels(ctx)
 	for _, run := range behind {
 		s.begin(run.ID, func() error { return s.Steps.Requalify(ctx, run.ID) })
@@ -64,7 +68,7 @@ func (s *sweep) look() {
 			s.begin("webhook for "+step.ID, func() error { return s.webhook.Announce(ctx, s.store, step) })
 		}
 	}
-	s.report("store", errors.Join(orphansErr, stepsErr, sandboxesErr, behindErr))
+	s.report("store", errors.Join(orphansErr, stepsErr, sandboxesErr, timedOutErr, behindErr))
 }
 
 func (s *sweep) begin(id string, job func() error) {

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/writ-sandbox/writ/internal/api/e2b"
 	"github.com/writ-sandbox/writ/internal/api/rest"
 	"github.com/writ-sandbox/writ/internal/control/ports"
 	"github.com/writ-sandbox/writ/internal/wire/mtls"
@@ -83,7 +84,7 @@ func (n *node) serveAll(listener net.Listener, config *tls.Config, portsURL port
 		}
 		listener = tls.NewListener(listener, config)
 	}
-	intake, doors := n.plane.Intake.Handler(), rest.Handler(n.plane, portsURL)
+	intake, doors := n.plane.Intake.Handler(), e2b.Handler(n.plane, portsURL, rest.Handler(n.plane, portsURL))
 	n.serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.TLS != nil && r.TLS.ServerName == mtls.ControlName {
 			intake.ServeHTTP(w, r)

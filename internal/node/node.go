@@ -33,6 +33,7 @@ const (
 	databaseFile    = "writ.db"
 	masterKeyFile   = "master.key"
 	snapshotsDir    = "snapshots"
+	volumesDir      = "volumes"
 	credentialsFile = "worker.json"
 )
 

@@ -93,6 +93,9 @@ func planeConfig(dir string, options ServeOptions) (config control.Config, err e
 		Database: options.Database, Blobs: options.Blobs, MasterKey: options.MasterKey, DefaultPolicy: options.DefaultPolicy,
 		Timing: fleet.Timing{Lease: options.Lease, GiveUp: options.GiveUp, Certificate: options.CertificateLifetime},
 	}
+	if options.Database == "" && !options.NoWorker {
+		config.Volumes = filepath.Join(dir, volumesDir)
+	}
 	if config.Database != "" && (config.MasterKey == "" || config.Blobs == "") {
 		// Replicas on one machine then agree without being told.
 		if dir, err = stateDir(""); err == nil {
@@ -135,7 +138,7 @@ func (s *Server) startWorker(ctx context.Context, dir string, options ServeOptio
 	if err != nil {
 		return err
 	}
-	config, at := worker.Config{Dir: dir, Slots: options.Slots}, Listening{options.WorkerListen, options.WorkerAdvertise}
+	config, at := worker.Config{Dir: dir, Slots: options.Slots, Volumes: s.node.plane.Volumes.Dir}, Listening{options.WorkerListen, options.WorkerAdvertise}
 	if options.Blobs == "" && options.Database == "" {
 		config.Shelf = shelf.Linked(filepath.Join(dir, snapshotsDir))
 	}

@@ -102,6 +102,13 @@ func (w *Worker) boot(ctx context.Context, e *execution, group string, request *
 	if err != nil {
 		return err
 	}
+	mounts := slices.Clone(w.config.Mounts)
+	for _, volume := range request.GetVolumes() {
+		if w.config.Volumes == "" || !sandboxID.MatchString(volume.GetSource()) {
+			return errors.New("this worker has no such volume")
+		}
+		mounts = append(mounts, &pb.Mount{Source: filepath.Join(w.config.Volumes, volume.GetSource()), Destination: volume.GetDestination(), Writable: true})
+	}
 	pid, err := w.spawn(e)
 	if err != nil {
 		return fmt.Errorf("start writ-host: %w (writ doctor says what this machine lacks)", err)
@@ -112,7 +119,7 @@ func (w *Worker) boot(ctx context.Context, e *execution, group string, request *
 	}
 	err = e.link.Send(&pb.Boot{
 		Substrate: Substrate, Directory: filepath.Join(e.dir, hostDir), GuestBinary: filepath.Join(e.dir, agentFile),
-		RootCertificate: request.GetRootCertificate(), Limits: request.GetLimits(), Mounts: w.config.Mounts, Hidden: w.config.Hidden,
+		RootCertificate: request.GetRootCertificate(), Limits: request.GetLimits(), Mounts: mounts, Hidden: w.config.Hidden,
 		Origin: request.GetOrigin(), KeptSteps: slices.Collect(maps.Keys(request.GetActivation().GetSteps())),
 	}, 0)
 	if err != nil {

@@ -49,6 +49,8 @@ type Config struct {
 	HostBinary, GuestBinary string
 	// Mounts are shown to every sandbox. No caller can ask for one.
 	Mounts []*pb.Mount
+	// Volumes is the directory that has them, if this worker is a server's own.
+	Volumes string
 	// Hidden directories are left out of them.
 	Hidden []string
 	// Tethered hosts end with this process, instead of waiting for the next worker. They cannot be saved.

@@ -76,7 +76,7 @@ func (d door) secretRoutes() {
 			if err != nil {
 				return client.Secret{}, err
 			}
-			secret, err := d.Catalog.PutSecret(x, x.caller, in.Name, value)
+			secret, err := d.Catalog.PutSecret(x, x.caller, in.Name, value, nil)
 			return secretBody(secret), err
 		})
 	serve(d, operation{route: "GET /v1/secrets", id: "list-secrets", summary: "List secrets, without their values"},

@@ -7,10 +7,12 @@ import (
 	"time"
 
 	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/api/passage"
 	"github.com/writ-sandbox/writ/internal/authority/document"
 	"github.com/writ-sandbox/writ/internal/authority/grant"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/ports"
+	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/relay"
 )
 
@@ -47,14 +49,14 @@ func (d door) portRoutes() {
 				return client.PortToken{}, err
 			}
 			token, expiresAt, err := d.Ports.NewToken(x, x.caller, in.address(), time.Duration(ttl)*time.Second)
-			return client.PortToken{Token: token, URL: d.portsURL.URL(in.address()) + "/?" + tokenName + "=" + token, ExpiresAt: expiresAt}, err
+			return client.PortToken{Token: token, URL: d.portsURL.URL(in.address()) + "/?" + passage.TokenName + "=" + token, ExpiresAt: expiresAt}, err
 		})
 	serveStream(d, operation{route: "POST " + port + "/connect", id: "connect-port", summary: "Become a TCP connection to a port, with Upgrade: " + relay.TunnelProtocol},
 		bytesBody{}, func(x exchange, in *OfPort, _ *stream) error {
 			if x.request.Header.Get("Upgrade") != relay.TunnelProtocol {
 				return fault.New(fault.Invalid, "this call needs the headers Connection: Upgrade and Upgrade: %s", relay.TunnelProtocol)
 			}
-			return d.Ports.Connect(x, x.caller, in.address(), grant.TCP, func(ctx context.Context, guest relay.Tunnel) {
+			return d.Ports.Connect(x, x.caller, in.address(), grant.TCP, func(ctx context.Context, guest relay.Tunnel, _ store.Ingress) {
 				if caller, err := relay.AcceptTunnel(x.response); err == nil {
 					relay.Splice(ctx, caller, guest)
 				}

@@ -9,6 +9,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/egress"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/authority/signing"
 )
@@ -70,6 +71,8 @@ type Terms struct {
 	Borrower *Borrower `json:"borrower,omitempty"`
 	// StepsFromInside is set in standing's terms if its processes may ask for steps.
 	StepsFromInside bool `json:"steps_from_inside,omitempty"`
+	// Egress is set in standing's terms, and cuts every step of the sandbox too.
+	Egress egress.Filter `json:"egress,omitzero"`
 	// Revision rises with each renewal, so that a replay extends nothing.
 	Revision int64         `json:"revision"`
 	Deadline time.Time     `json:"deadline"`

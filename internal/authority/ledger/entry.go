@@ -8,6 +8,7 @@ import (
 
 	"github.com/writ-sandbox/writ/internal/authority/budget"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/egress"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 )
 
@@ -24,7 +25,8 @@ const (
 	ExecutionActivated  Kind = "execution.activated" // the same generation, with a higher attempt
 	ExecutionEnded      Kind = "execution.ended"
 	SnapshotTaken       Kind = "snapshot.taken"
-	PortShared          Kind = "port.shared" // Code says who may reach Port
+	PortShared          Kind = "port.shared"    // Code says who may reach Port
+	EgressChanged       Kind = "egress.changed" // Egress is the sandbox's own cut from now on
 	StepGranted         Kind = "step.granted"
 	StepRefused         Kind = "step.refused"
 	StepRenewed         Kind = "step.renewed"
@@ -94,6 +96,7 @@ type Entry struct {
 	Sandbox   string          `json:"sandbox,omitempty"`
 	Execution *identity.Route `json:"execution,omitempty"`
 	Snapshot  string          `json:"snapshot,omitempty"`
+	Egress    egress.Filter   `json:"egress,omitzero"`
 
 	Step         string                  `json:"step,omitempty"`
 	Name         string                  `json:"name,omitempty"`

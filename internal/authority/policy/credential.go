@@ -56,6 +56,11 @@ var (
 // IsSecretName reports whether a policy could name a secret so.
 func IsSecretName(name string) bool { return secretName.MatchString(name) }
 
+// CanCarryCredential is false for what is no header's name, and for a header that frames or routes a request.
+func CanCarryCredential(header string) bool {
+	return httpguts.ValidHeaderFieldName(header) && !slices.Contains(transportHeaders, textproto.CanonicalMIMEHeaderKey(header))
+}
+
 // HeaderFor returns the header that carries the credential's value.
 func (c Credential) HeaderFor(value string) (name, headerValue string) {
 	name = cmp.Or(c.Header, defaultHeader)

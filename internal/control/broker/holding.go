@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -22,6 +23,7 @@ import (
 type holding struct {
 	terms       grant.Terms
 	credentials map[string]*pb.Credential
+	headers     map[string]*pb.Headers
 }
 
 // hold prepares what a step's host gets. If a credential cannot be had, it returns the rest with the error.
@@ -29,7 +31,7 @@ func (b *Broker) hold(ctx context.Context, sandbox store.Sandbox, run *terms.Com
 	h = holding{grant.Terms{
 		Authority: authority, Upstreams: map[string]grant.Upstream{}, Adopt: step.Request.Adopt, Borrower: step.Borrower,
 		Revision: step.Revision, Deadline: step.ExpiresAt, TTL: time.Until(step.ExpiresAt),
-	}, map[string]*pb.Credential{}}
+	}, map[string]*pb.Credential{}, map[string]*pb.Headers{}}
 	for host, upstream := range run.Terms.Policy.Upstreams {
 		credential, overHTTP := upstream.Credential, authority.ReachesHTTP(host)
 		if credential != nil && credential.Placeholder != "" {
@@ -72,7 +74,7 @@ func (b *Broker) valueOf(ctx context.Context, credential policy.Credential, subj
 
 func (h holding) sign(link router.Link) (*pb.Holding, error) {
 	signed, err := link.Hold(h.terms)
-	return &pb.Holding{Grant: signed, Credentials: h.credentials}, err
+	return &pb.Holding{Grant: signed, Credentials: h.credentials, Headers: h.headers}, err
 }
 
 // deliver reaches only the execution that the deciding transaction saw. A later one is granted the step as it starts.
@@ -94,8 +96,12 @@ func (b *Broker) deliver(ctx context.Context, sandbox store.Sandbox, step string
 
 // standing is what a sandbox holds outside any step under its run's present labels, until the end of its lifetime.
 func (b *Broker) standing(ctx context.Context, sandbox store.Sandbox, run store.Run, compiled *terms.Compiled) (holding, error) {
-	asStep := store.Step{Revision: int64(len(run.Labels)), ExpiresAt: sandbox.ExpiresAt}
+	asStep := store.Step{Revision: int64(len(run.Labels)) + sandbox.Settings.Revision, ExpiresAt: sandbox.ExpiresAt}
 	h, err := b.hold(ctx, sandbox, compiled, asStep, compiled.Standing(run.State()).Authority)
-	h.terms.StepsFromInside = compiled.Terms.Policy.StepsFromInside
-	return h, err
+	h.terms.StepsFromInside, h.terms.Egress = compiled.Terms.Policy.StepsFromInside, sandbox.Settings.Egress
+	hidden, hiddenErr := b.Catalog.Unhide(sandbox.Tenant, sandbox.Settings.Hidden)
+	for host, values := range hidden.Headers {
+		h.headers[host] = &pb.Headers{Values: values}
+	}
+	return h, cmp.Or(hiddenErr, err)
 }

@@ -73,7 +73,9 @@ func (b *Broker) requalifyStanding(ctx context.Context, sandbox store.Sandbox) e
 		return err
 	}
 	_, err = b.open(ctx, sandbox, func(later *books) error {
-		later.sandbox.LabelsApplied = max(later.sandbox.LabelsApplied, len(k.run.Labels))
+		if later.sandbox.Settings.Revision == k.sandbox.Settings.Revision {
+			later.sandbox.LabelsApplied = max(later.sandbox.LabelsApplied, len(k.run.Labels))
+		}
 		return later.tx.UpdateSandbox(ctx, later.sandbox)
 	})
 	return err

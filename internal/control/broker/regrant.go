@@ -81,7 +81,7 @@ func (k *books) regrant(activation *pb.Activation, sandboxes []store.Sandbox) (e
 	}
 	// Its own delivery still waits for another sandbox to lose what the step's labels cost it.
 	if slices.ContainsFunc(sandboxes, func(other store.Sandbox) bool {
-		return other.ID() != k.sandbox.ID() && other.State.Resident() && other.LabelsApplied < k.step.LabelsApplied
+		return other.ID() != k.sandbox.ID() && other.State.Resident() && max(other.LabelsApplied, 0) < k.step.LabelsApplied
 	}) {
 		k.step.RevokedBy = ledger.ByPolicy
 		return k.tx.PutStep(k.ctx, k.step)

@@ -18,8 +18,8 @@ import (
 // MaxSecret bounds a credential's value.
 const MaxSecret = 16 << 10
 
-// PutSecret encrypts and stores a value.
-func (c Catalog) PutSecret(ctx context.Context, caller access.Caller, name, value string) (store.Secret, error) {
+// PutSecret encrypts and stores a value. Without metadata it keeps what it has.
+func (c Catalog) PutSecret(ctx context.Context, caller access.Caller, name, value string, metadata map[string]string) (store.Secret, error) {
 	if err := cmp.Or(caller.Require("write secrets", access.Admin), ids.CheckName("secret", name)); err != nil {
 		return store.Secret{}, err
 	}
@@ -28,7 +28,17 @@ func (c Catalog) PutSecret(ctx context.Context, caller access.Caller, name, valu
 		return store.Secret{}, fault.New(fault.Invalid, "the secret's value %v", err)
 	}
 	secret := store.Secret{Tenant: caller.Tenant, Name: name, Sealed: c.Master.Seal(place(caller.Tenant, name), []byte(value)), UpdatedAt: store.Now()}
-	return secret, c.Store.Write(ctx, func(tx store.Tx) error { return tx.PutSecret(ctx, secret) })
+	err = c.Store.Write(ctx, func(tx store.Tx) error {
+		old, err := tx.Secret(ctx, caller.Tenant, name)
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+		if secret.Version, secret.CreatedAt, secret.Metadata = old.Version+1, cmp.Or(old.CreatedAt, secret.UpdatedAt), metadata; metadata == nil {
+			secret.Metadata = old.Metadata
+		}
+		return tx.PutSecret(ctx, secret)
+	})
+	return secret, err
 }
 
 // headerValue drops the line end that a value read from a file comes with.

@@ -3,6 +3,7 @@ package commands
 
 import (
 	"context"
+	"maps"
 	"math"
 	"time"
 
@@ -64,9 +65,15 @@ func (c Commands) Run(ctx context.Context, caller access.Caller, sandbox string,
 	var exit *pb.Exit
 	target, err := c.Broker.Enter(ctx, caller, sandbox, request.StepID)
 	if err == nil {
+		request.Env, err = c.withOwnEnv(target.Sandbox, request.Env)
+	}
+	if err == nil {
 		exit, err = c.follow(ctx, follower{target: target, command: id, run: request.wire(id), watcher: watcher})
 	}
 	switch {
+	case err != nil && request.Detachable && request.StepRequest != nil && ctx.Err() != nil:
+		go c.closeAfter(target, request.StepID, id, closeStep)
+		return Result{}, err
 	case err != nil:
 		_ = closeStep() // otherwise it ends at its deadline
 		return Result{}, err
@@ -129,4 +136,13 @@ func (c Commands) Attach(ctx context.Context, caller access.Caller, sandbox, id 
 		return Result{}, err
 	}
 	return c.result(ctx, target, id, exit, c.Broker.Router.Flush(ctx, target.Sandbox))
+}
+
+// withOwnEnv lays a command's variables over its sandbox's.
+func (c Commands) withOwnEnv(sandbox store.Sandbox, env map[string]string) (map[string]string, error) {
+	hidden, err := c.Broker.Catalog.Unhide(sandbox.Tenant, sandbox.Settings.Hidden)
+	all := map[string]string{}
+	maps.Copy(all, hidden.Env)
+	maps.Copy(all, env)
+	return all, err
 }

@@ -58,3 +58,8 @@ func (c Commands) Resize(ctx context.Context, caller access.Caller, sandbox, id 
 	_, err := ask(ctx, c, caller, sandbox, router.Repeatable, pb.CommandServiceClient.Resize, &pb.ResizeRequest{Command: router.Clip(id), Terminal: size})
 	return err
 }
+
+// Measure returns what a sandbox's guest says that it uses.
+func (c Commands) Measure(ctx context.Context, caller access.Caller, sandbox string) (*pb.Usage, error) {
+	return ask(ctx, c, caller, sandbox, router.Repeatable, pb.CommandServiceClient.Measure, &pb.MeasureRequest{})
+}

@@ -57,7 +57,7 @@ func (f *follower) leave(ctx context.Context) {
 	defer cancel()
 	f.target.Begun()
 	_ = f.target.Do(ctx, router.Repeatable, func(ctx context.Context, link router.Link) error {
-		_, err := link.Commands().Acknowledge(ctx, &pb.Acknowledgement{Command: f.command, Follower: f.name, Leave: true, Kill: f.run != nil})
+		_, err := link.Commands().Acknowledge(ctx, &pb.Acknowledgement{Command: f.command, Follower: f.name, Leave: true, Kill: f.run != nil && !f.run.GetDetachable()})
 		return err
 	})
 }

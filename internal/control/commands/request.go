@@ -16,6 +16,7 @@ const (
 	MaxInput = 1 << 20
 	// MaxArguments is for argv, env and cwd together.
 	MaxArguments = 512 << 10
+	maxTag       = 256
 )
 
 // Request describes a command, and whose authority it has: an open step's, that of a step opened around it, or else standing's.
@@ -31,6 +32,9 @@ type Request struct {
 	Timeout    time.Duration
 	Background bool
 	Terminal   *pb.Terminal
+	// Detachable commands go on when their caller leaves. A Tag is any name for listings to show.
+	Detachable bool
+	Tag        string
 }
 
 func (r Request) check() error {
@@ -46,6 +50,8 @@ func (r Request) check() error {
 		return fault.New(fault.Invalid, "argv must name a program")
 	case strings.ContainsRune(all, 0):
 		return fault.New(fault.Invalid, "argv, env and cwd cannot hold a NUL")
+	case len(r.Tag) > maxTag:
+		return fault.New(fault.Invalid, "a tag has at most %d bytes", maxTag)
 	case len(all) > MaxArguments:
 		return fault.New(fault.TooLarge, "argv and env are limited to %d KiB together", MaxArguments>>10)
 	}
@@ -63,5 +69,9 @@ func (r Request) wire(id string) *pb.RunRequest {
 	return &pb.RunRequest{
 		Command: id, Argv: r.Argv, Env: r.Env, Cwd: r.Cwd, User: r.User, Stdin: r.Stdin, KeepStdin: r.KeepStdin,
 		TimeoutMs: (r.Timeout + time.Millisecond - 1).Milliseconds(), Background: r.Background, Terminal: r.Terminal,
+		Detachable: r.Detachable, Tag: r.Tag,
 	}
 }
+
+// CheckEnv refuses variables that no command could be given.
+func CheckEnv(env map[string]string) error { return Request{Argv: []string{"env"}, Env: env}.check() }

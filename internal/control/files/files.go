@@ -35,6 +35,9 @@ type Place struct {
 	Sandbox, Step, User string
 	Path                string
 	Recursive           bool
+	// Details asks for those of each file. Attributes are what a written file gets.
+	Details    bool
+	Attributes map[string]string
 }
 
 // do authorises a call, has it made, and records its denial.
@@ -43,7 +46,7 @@ func (f Files) do(ctx context.Context, at Place, call func(*router.Target, *pb.T
 	if err = cmp.Or(err, checkPath("path", at.Path)); err != nil {
 		return err
 	}
-	err = call(target, &pb.Target{Path: at.Path, User: router.Clip(at.User), Recursive: at.Recursive})
+	err = call(target, &pb.Target{Path: at.Path, User: router.Clip(at.User), Recursive: at.Recursive, Details: at.Details})
 	if denial := denialIn(err); denial != nil {
 		return f.record(ctx, target, at.Caller, denial)
 	}

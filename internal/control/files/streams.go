@@ -14,21 +14,30 @@ import (
 
 // Read passes on a file's content piece by piece. There is at least one piece, which may be empty.
 func (f Files) Read(ctx context.Context, at Place, each func([]byte) error) error {
+	return f.ReadFrom(ctx, at, 0, func(_ *pb.FileInfo, piece []byte) error { return each(piece) })
+}
+
+// ReadFrom is Read from an offset, with the file's description.
+func (f Files) ReadFrom(ctx context.Context, at Place, offset int64, each func(*pb.FileInfo, []byte) error) error {
 	var first *pb.FileInfo
-	return receive(ctx, f, at, pb.FileServiceClient.Read, func(target *pb.Target, chunk *pb.FileChunk) error {
+	open := func(files pb.FileServiceClient, ctx context.Context, target *pb.Target) (*connect.ServerStreamForClient[pb.FileChunk], error) {
+		target.Offset = offset
+		return files.Read(ctx, target)
+	}
+	return receive(ctx, f, at, open, func(chunk *pb.FileChunk) error {
 		info := chunk.GetInfo()
-		if first = cmp.Or(first, info); info != nil && target.GetOffset() > 0 && !proto.Equal(first, info) {
+		if first = cmp.Or(first, info); info != nil && !proto.Equal(first, info) {
 			return fault.New(fault.Conflict, "the file changed while its reading was interrupted")
 		}
-		target.Offset += int64(len(chunk.GetData()))
-		return each(chunk.GetData())
+		offset += int64(len(chunk.GetData()))
+		return each(first, chunk.GetData())
 	})
 }
 
 // Watch passes on changes in a directory until ctx or the step ends. Where it has had to begin again, it says "missed".
 func (f Files) Watch(ctx context.Context, at Place, each func(*pb.FileEvent) error) error {
 	ready := false
-	return receive(ctx, f, at, pb.FileServiceClient.Watch, func(_ *pb.Target, event *pb.FileEvent) error {
+	return receive(ctx, f, at, pb.FileServiceClient.Watch, func(event *pb.FileEvent) error {
 		if event.GetType() == "ready" && ready {
 			event.Type = "missed"
 		}
@@ -37,11 +46,11 @@ func (f Files) Watch(ctx context.Context, at Place, each func(*pb.FileEvent) err
 	})
 }
 
-// receive opens a stream again at each new execution, with the target as each has left it.
+// receive opens a stream again at each new execution.
 func receive[Message any](
 	ctx context.Context, f Files, at Place,
 	open func(pb.FileServiceClient, context.Context, *pb.Target) (*connect.ServerStreamForClient[Message], error),
-	each func(*pb.Target, *Message) error,
+	each func(*Message) error,
 ) error {
 	return f.do(ctx, at, func(sandbox *router.Target, target *pb.Target) error {
 		if err := sandbox.Recheck(ctx); err != nil {
@@ -55,7 +64,7 @@ func receive[Message any](
 			defer stream.Close()
 			for stream.Receive() {
 				sandbox.Begun()
-				if err := each(target, stream.Msg()); err != nil {
+				if err := each(stream.Msg()); err != nil {
 					return err
 				}
 			}

@@ -35,7 +35,7 @@ func (f Files) Write(ctx context.Context, at Place, mode uint32, content io.Read
 			return err
 		}
 		return sandbox.Do(ctx, router.Once, func(ctx context.Context, link router.Link) error {
-			info, err = u.attempt(ctx, link, &pb.WriteRequest{Target: target, Mode: mode})
+			info, err = u.attempt(ctx, link, &pb.WriteRequest{Target: target, Mode: mode, Attributes: at.Attributes})
 			return err
 		})
 	})

@@ -4,8 +4,10 @@ import (
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
+	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
+	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -76,6 +78,13 @@ func (m Master) Unseal(place string, sealed []byte) ([]byte, error) {
 		}
 	}
 	return nil, fmt.Errorf("cannot decrypt %s: the master key is not the one that this database was made with, which every replica needs", place)
+}
+
+// Tag vouches for a text, the same way at every replica and for ever.
+func (m Master) Tag(text string) string {
+	tag := hmac.New(sha256.New, append([]byte("writ tag 1"), m.tokenSeed[:]...))
+	tag.Write([]byte(text))
+	return hex.EncodeToString(tag.Sum(nil))
 }
 
 func randomSeed() (seed [keySize]byte) {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/identity"
@@ -40,22 +41,47 @@ func (l *Lifecycle) Create(ctx context.Context, caller access.Caller, request Re
 
 // Fork starts a copy of a sandbox, with its memory, processes and files but none of its steps, in the same run.
 func (l *Lifecycle) Fork(ctx context.Context, caller access.Caller, id, worker string) (store.Sandbox, error) {
-	var fork store.Sandbox
-	err := l.withSnapshot(ctx, caller, id, func(source store.Sandbox, snapshot string) (err error) {
+	forks, err := l.ForkMany(ctx, caller, id, worker, 1, 0)
+	if err != nil {
+		return store.Sandbox{}, err
+	}
+	return forks[0].Sandbox, forks[0].Err
+}
+
+// Forked is the outcome of one fork.
+type Forked struct {
+	store.Sandbox
+	Err error
+}
+
+// ForkMany is Fork for several copies of one moment. A timeout of zero means what is left of the source's, if it has one.
+func (l *Lifecycle) ForkMany(ctx context.Context, caller access.Caller, id, worker string, count int, timeout time.Duration) ([]Forked, error) {
+	if count < 1 || count >= MaxSandboxes {
+		return nil, fault.New(fault.Invalid, "a sandbox is forked 1 to %d times at once", MaxSandboxes-1)
+	}
+	forks := make([]Forked, count)
+	return forks, l.withSnapshot(ctx, caller, id, func(source store.Sandbox, snapshot string) error {
 		request := Request{
-			Run: source.Run, Snapshot: snapshot, Worker: worker, Template: source.Template, Limits: source.Limits,
+			Run: source.Run, Snapshot: snapshot, FromFiles: source.Settings.FilesOnly, Worker: worker, Template: source.Template, Limits: source.Limits,
 			LifetimeSeconds: max(int64(cmp.Or(source.LifetimeLeft, time.Until(source.ExpiresAt)).Seconds()), 1),
-			IdleSeconds:     source.IdleSeconds, ResumeOnDemand: source.ResumeOnDemand,
+			IdleSeconds:     source.IdleSeconds, ResumeOnDemand: source.ResumeOnDemand, Timeout: timeout, Settings: source.Settings,
+		}
+		if timeout == 0 && !source.TimeoutAt.IsZero() {
+			request.Timeout = max(time.Until(source.TimeoutAt), time.Second)
 		}
 		if caller.Role != access.Admin {
 			request.LifetimeSeconds = min(request.LifetimeSeconds, int64(MaxAgentLifetime.Seconds()))
 		}
-		if err = request.complete(caller); err == nil {
-			fork, err = l.create(ctx, caller, request, store.ToFork)
+		if err := request.complete(caller); err != nil {
+			return err
 		}
-		return err
+		var forking sync.WaitGroup
+		for i := range forks {
+			forking.Go(func() { forks[i].Sandbox, forks[i].Err = l.create(ctx, caller, request, store.ToFork) })
+		}
+		forking.Wait()
+		return nil
 	})
-	return fork, err
 }
 
 // create stores nothing unless a worker has room.
@@ -69,12 +95,25 @@ func (l *Lifecycle) create(ctx context.Context, caller access.Caller, request Re
 		State: store.Placing, Template: request.Template, Limits: request.Limits, Snapshot: request.Snapshot,
 		CreatedAt: store.Now(), LifetimeLeft: time.Duration(request.LifetimeSeconds) * time.Second,
 		IdleSeconds: request.IdleSeconds, ResumeOnDemand: request.ResumeOnDemand, Turn: 1, Beat: 1,
-		Operation: store.Operation{ID: ids.New("op"), Goal: goal, By: caller.Name, Worker: request.Worker, FromFiles: request.FromFiles},
+		Operation: store.Operation{ID: ids.New("op"), Goal: goal, By: caller.Name, Worker: request.Worker, FromFiles: request.FromFiles, Timeout: request.Timeout},
+		Settings:  request.Settings,
+	}
+	if request.Timeout > 0 {
+		sandbox.TimeoutAt = sandbox.CreatedAt.Add(request.Timeout)
+	}
+	if sandbox.Settings.Hidden, err = l.Broker.BindHeaders(run.Compiled, run.Tenant, request.Settings.Hidden); err != nil {
+		return store.Sandbox{}, err
 	}
 	d := driver{Lifecycle: l, sandbox: sandbox}
 	err = d.occupy(l.Life, run.Compiled, func(tx store.Tx) (store.Sandbox, error) {
 		if isNew {
 			if err := run.Add(ctx, tx, caller); err != nil {
+				return sandbox, err
+			}
+		}
+		if sandbox.Settings.Ingress.Public {
+			shared := ledger.Entry{Kind: ledger.PortShared, Sandbox: sandbox.ID(), By: caller.Name, Action: ledger.Action{Code: ledger.SharedPublic}}
+			if err := tx.Append(ctx, run.ID, shared); err != nil {
 				return sandbox, err
 			}
 		}

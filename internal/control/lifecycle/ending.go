@@ -65,6 +65,7 @@ func decideFate(sandbox *store.Sandbox, ending *pb.Ending) (whole bool) {
 		enter(sandbox, store.Placing)
 		return true
 	case sandbox.State == store.Retiring:
+		sandbox.Settings.FilesOnly = sandbox.Operation.FilesOnly
 		park(sandbox, "")
 		return true
 	case ending.GetDamaged():
@@ -110,6 +111,8 @@ func park(sandbox *store.Sandbox, reason string) {
 func stopped(sandbox *store.Sandbox) {
 	if sandbox.Reason == store.RunRevoked {
 		sandbox.State = store.Revoked
+	} else if sandbox.Reason == layout.EndOfLifetime {
+		sandbox.State = store.Expired
 	} else {
 		sandbox.State, sandbox.Reason = store.Deleted, "it was deleted"
 	}

@@ -44,6 +44,11 @@ func (l *Lifecycle) List(ctx context.Context, caller access.Caller, run string, 
 	return l.Store.Sandboxes(ctx, visible, page)
 }
 
+// Live returns the sandboxes that the caller can see and that have not ended, oldest first.
+func (l *Lifecycle) Live(ctx context.Context, caller access.Caller) ([]store.Sandbox, error) {
+	return l.Store.LiveSandboxes(ctx, new(caller.Visible()))
+}
+
 func (l *Lifecycle) visible(ctx context.Context, caller access.Caller, run string) (_ store.Visible, err error) {
 	visible := caller.Visible()
 	if run != "" {

@@ -29,6 +29,16 @@ func (l *Lifecycle) Pause(ctx context.Context, caller access.Caller, id string) 
 	return l.operateFor(ctx, caller, id, store.Operation{Goal: store.ToPause})
 }
 
+// PauseFiles is Pause, after which the sandbox starts from its files.
+func (l *Lifecycle) PauseFiles(ctx context.Context, caller access.Caller, id string) (store.Sandbox, error) {
+	return l.operateFor(ctx, caller, id, store.Operation{Goal: store.ToPause, FilesOnly: true})
+}
+
+// ResumeFor is Resume, with a new timeout if the sandbox has one.
+func (l *Lifecycle) ResumeFor(ctx context.Context, caller access.Caller, id string, timeout time.Duration, fromFiles bool) (store.Sandbox, error) {
+	return l.operateFor(ctx, caller, id, store.Operation{Goal: store.ToResume, Timeout: timeout, FromFiles: fromFiles})
+}
+
 // Resume gives a paused sandbox a new execution, on a named worker or any.
 func (l *Lifecycle) Resume(ctx context.Context, caller access.Caller, id, worker string, fromFiles bool) (store.Sandbox, error) {
 	return l.operateFor(ctx, caller, id, store.Operation{Goal: store.ToResume, Worker: worker, FromFiles: fromFiles})
@@ -112,6 +122,9 @@ func (l *Lifecycle) awaitRest(ctx context.Context, id string) (sandbox store.San
 func (l *Lifecycle) requireDestination(ctx context.Context, sandbox store.Sandbox, worker string) error {
 	source, err := l.Store.Worker(ctx, sandbox.Route.Worker)
 	if err == nil {
+		worker, err = pinned(sandbox, worker)
+	}
+	if err == nil {
 		memory := &pb.Manifest{Machine: source.Machine, Runtime: source.Runtime}
 		_, err = l.Provisioner.Acquire(ctx, fleet.Need{Sandbox: sandbox.ID(), Worker: worker, Memory: memory})
 	}
@@ -128,6 +141,7 @@ func begin(ctx context.Context, tx store.Tx, sandbox *store.Sandbox, operation s
 	case paused && operation.Goal == store.ToPause, !paused && operation.Goal == store.ToResume && !operation.FromFiles:
 		return errDone
 	case paused && operation.Goal == store.ToResume:
+		operation.FromFiles, operation.Timeout = operation.FromFiles || sandbox.Settings.FilesOnly, cmp.Or(operation.Timeout, DemandedTimeout)
 		enter(sandbox, store.Placing)
 	case paused:
 		return fault.New(fault.SandboxPaused, "the sandbox is paused; resume it, on the worker that you want")

@@ -53,6 +53,9 @@ func (d *driver) occupy(ctx context.Context, compiled *terms.Compiled, load func
 		return err
 	}
 	need := fleet.Need{Sandbox: d.sandbox.ID(), Worker: operation.Worker, Avoid: operation.Avoid}
+	if need.Worker, err = pinned(d.sandbox, need.Worker); err != nil {
+		return err
+	}
 	if !operation.FromFiles {
 		need.Memory = manifest
 	}
@@ -87,6 +90,17 @@ func (d *driver) occupy(ctx context.Context, compiled *terms.Compiled, load func
 		}
 		return err
 	}
+}
+
+// pinned returns the worker that a sandbox must have, or else the one that is asked for.
+func pinned(sandbox store.Sandbox, asked string) (string, error) {
+	if len(sandbox.Settings.Volumes) == 0 {
+		return asked, nil
+	}
+	if asked != "" && asked != fleet.Local {
+		return "", fault.New(fault.Conflict, "the sandbox mounts volumes, which only worker %s has", fleet.Local)
+	}
+	return fleet.Local, nil
 }
 
 // origin has no manifest if the sandbox starts from its template.
@@ -124,7 +138,7 @@ func (l *Lifecycle) beginExecution(ctx context.Context, tx store.Tx, sandbox *st
 	}
 	started := ledger.Entry{
 		Kind: ledger.ExecutionStarted, Sandbox: sandbox.ID(), Execution: &sandbox.Route, By: sandbox.Operation.By,
-		Snapshot: sandbox.Snapshot, Capabilities: sandbox.Standing, ExpiresAt: sandbox.ExpiresAt,
+		Egress: sandbox.Settings.Egress, Snapshot: sandbox.Snapshot, Capabilities: sandbox.Standing, ExpiresAt: sandbox.ExpiresAt,
 	}
 	if sandbox.Snapshot != "" {
 		started.Reason = startReasons[sandbox.Operation.Goal]

@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/control/access"
@@ -34,20 +35,32 @@ type Request struct {
 	// Snapshot is what it starts from, with its memory unless FromFiles is set.
 	Snapshot  string
 	FromFiles bool
+	// NewRun keeps it out of the snapshot's run, where it would go if neither a run nor a policy is named.
+	NewRun bool
 	// IdleSeconds is zero unless it is to pause when idle.
 	IdleSeconds    int64
 	ResumeOnDemand bool
+	// Timeout, unless it is zero, ends or pauses it before its lifetime does.
+	Timeout  time.Duration
+	Settings store.Settings
 }
 
 // inherit takes what the request leaves out from its snapshot.
 func (r *Request) inherit(from store.Snapshot) error {
-	if r.Run == "" && r.Policy == "" {
+	if r.Run == "" && r.Policy == "" && !r.NewRun {
 		r.Run = from.Run
 	}
 	r.Template = cmp.Or(r.Template, from.Template)
 	r.Limits = store.Limits{
 		CPUs: cmp.Or(r.Limits.CPUs, from.Limits.CPUs), MemoryMB: cmp.Or(r.Limits.MemoryMB, from.Limits.MemoryMB),
 		Processes: cmp.Or(r.Limits.Processes, from.Limits.Processes), DiskMB: cmp.Or(r.Limits.DiskMB, from.Limits.DiskMB),
+	}
+	if r.FromFiles = r.FromFiles || from.Settings.FilesOnly; r.Run == from.Run {
+		// Whoever may use the run must not shed its sandbox's cut this way.
+		r.Settings.Hidden, r.Settings.Egress, r.Settings.Volumes = from.Settings.Hidden, from.Settings.Egress, from.Settings.Volumes
+	}
+	if !r.FromFiles && !slices.Equal(r.Settings.Volumes, from.Settings.Volumes) {
+		return fault.New(fault.SnapshotIncompatible, "a snapshot's memory keeps its volumes; to change them, start from its files, with from_files")
 	}
 	if !r.FromFiles && r.Limits != from.Limits {
 		return fault.New(fault.SnapshotIncompatible, "a snapshot's memory keeps its limits; to change them, start from its files, with from_files")

@@ -39,7 +39,7 @@ func newSnapshot(of store.Sandbox) store.Snapshot {
 	return store.Snapshot{
 		ID: ids.New("snp"), Tenant: of.Tenant, StartedBy: of.StartedBy, Run: of.Run,
 		Sandbox: of.ID(), Generation: of.Route.Generation, Worker: of.Route.Worker,
-		Template: of.Template, Limits: of.Limits, Standing: of.Standing, CreatedAt: store.Now(),
+		Template: of.Template, Limits: of.Limits, Standing: of.Standing, Settings: of.Settings, CreatedAt: store.Now(),
 	}
 }
 
@@ -174,7 +174,12 @@ func (l *Lifecycle) take(ctx context.Context, source store.Sandbox, id, by strin
 }
 
 // Snapshot saves a sandbox, and keeps the snapshot until it is deleted or its run is revoked.
-func (l *Lifecycle) Snapshot(ctx context.Context, caller access.Caller, id string) (snapshot store.Snapshot, err error) {
+func (l *Lifecycle) Snapshot(ctx context.Context, caller access.Caller, id string) (store.Snapshot, error) {
+	return l.SnapshotAs(ctx, caller, id, "", false)
+}
+
+// SnapshotAs is Snapshot under a name. With filesOnly, sandboxes start from its files.
+func (l *Lifecycle) SnapshotAs(ctx context.Context, caller access.Caller, id, name string, filesOnly bool) (snapshot store.Snapshot, err error) {
 	err = l.withSnapshot(ctx, caller, id, func(source store.Sandbox, taken string) error {
 		return l.Store.Write(ctx, func(tx store.Tx) error {
 			run, runErr := tx.Run(ctx, source.Run)
@@ -190,7 +195,8 @@ func (l *Lifecycle) Snapshot(ctx context.Context, caller access.Caller, id strin
 			case len(kept) >= MaxKeptSnapshots:
 				return fault.New(fault.LimitExceeded, "the run keeps %d snapshots, which is the limit", MaxKeptSnapshots)
 			}
-			snapshot.Kept, snapshot.HeldUntil = true, time.Time{}
+			snapshot.Kept, snapshot.HeldUntil, snapshot.Name = true, time.Time{}, cmp.Or(name, snapshot.Name)
+			snapshot.Settings.FilesOnly = filesOnly || source.Settings.FilesOnly
 			return tx.PutSnapshot(ctx, snapshot)
 		})
 	})

@@ -30,6 +30,9 @@ func (d *driver) startRequest(activation *pb.Activation, compiled *terms.Compile
 		Activation: activation, RootCertificate: root.PEM(), Limits: wireLimits(sandbox.Limits),
 		Asks: compiled.GivesHostsQuestions(), Session: sandbox.Session, Snapshot: manifest,
 	}
+	for _, mount := range sandbox.Settings.Volumes {
+		request.Volumes = append(request.Volumes, &pb.Mount{Source: mount.Volume, Destination: mount.Path, Writable: true})
+	}
 	switch {
 	case manifest == nil:
 	case sandbox.Operation.FromFiles:
@@ -68,7 +71,11 @@ func (d *driver) startExecution(ctx context.Context) error {
 	return d.advance(ctx, func(tx store.Tx, sandbox *store.Sandbox) error {
 		switch operation := &sandbox.Operation; {
 		case err == nil:
-			enter(sandbox, store.Running)
+			// A timeout counts from when the sandbox can be used.
+			if enter(sandbox, store.Running); operation.Timeout > 0 && !sandbox.TimeoutAt.IsZero() {
+				sandbox.TimeoutAt = sandbox.ChangedAt.Add(operation.Timeout)
+			}
+			sandbox.Settings.FilesOnly = false
 		case errors.Is(err, mtls.ErrUnreached) && route.Attempt == 1:
 			operation.Fallback = operation.Fallback || (operation.Worker == "" && operation.Avoid == "")
 			return RecordEnding(ctx, tx, sandbox, &pb.Ending{Reason: "worker " + route.Worker + " cannot be reached", Inert: true})

@@ -105,7 +105,7 @@ func (p Ports) Bearer(ctx context.Context, token string, at Address) (access.Cal
 // Anybody returns the caller that a visitor of a public port is.
 func (p Ports) Anybody(ctx context.Context, at Address) (access.Caller, error) {
 	sandbox, err := p.Store.Sandbox(ctx, at.Sandbox)
-	if errors.Is(err, store.ErrNotFound) || (err == nil && !slices.Contains(sandbox.PublicPorts, at.Port)) {
+	if errors.Is(err, store.ErrNotFound) || (err == nil && !sandbox.Settings.Ingress.Public && !slices.Contains(sandbox.PublicPorts, at.Port)) {
 		err = ErrUnauthenticated
 	}
 	visitor := access.Inside(sandbox)
@@ -114,7 +114,7 @@ func (p Ports) Anybody(ctx context.Context, at Address) (access.Caller, error) {
 }
 
 // Connect opens a connection for use. Its context ends, and it is closed, when its execution has been replaced.
-func (p Ports) Connect(ctx context.Context, caller access.Caller, at Address, protocol string, use func(context.Context, relay.Tunnel)) error {
+func (p Ports) Connect(ctx context.Context, caller access.Caller, at Address, protocol string, use func(context.Context, relay.Tunnel, store.Ingress)) error {
 	target, err := p.Router.Enter(ctx, caller, at.Sandbox)
 	if err != nil {
 		return err
@@ -130,7 +130,7 @@ func (p Ports) Connect(ctx context.Context, caller access.Caller, at Address, pr
 		}
 		defer tunnel.Close()
 		defer context.AfterFunc(ctx, func() { tunnel.Close() })()
-		use(ctx, tunnel)
+		use(ctx, tunnel, target.Sandbox.Settings.Ingress)
 		return nil
 	})
 }

@@ -44,12 +44,16 @@ func (tx Tx) DeletePolicy(ctx context.Context, tenant, name string) error {
 
 // Secret is a credential's value, sealed.
 type Secret struct {
-	Tenant, Name string
-	Sealed       []byte
-	UpdatedAt    time.Time
+	Tenant, Name         string
+	Sealed               []byte
+	UpdatedAt, CreatedAt time.Time
+	Version              int64
+	Metadata             map[string]string
 }
 
-func (s *Secret) fields() []any { return []any{&s.Tenant, &s.Name, &s.Sealed, instant{&s.UpdatedAt}} }
+func (s *Secret) fields() []any {
+	return []any{&s.Tenant, &s.Name, &s.Sealed, instant{&s.UpdatedAt}, instant{&s.CreatedAt}, &s.Version, document{&s.Metadata}}
+}
 
 // Secret returns one.
 func (r Reader) Secret(ctx context.Context, tenant, name string) (Secret, error) {
@@ -63,7 +67,8 @@ func (r Reader) Secrets(ctx context.Context, tenant string) ([]Secret, error) {
 
 // PutSecret adds or replaces one.
 func (tx Tx) PutSecret(ctx context.Context, s Secret) error {
-	return tx.insert(ctx, "secrets", s.fields(), "ON CONFLICT (tenant, name) DO UPDATE SET sealed = excluded.sealed, updated_at = excluded.updated_at")
+	return tx.insert(ctx, "secrets", s.fields(), `ON CONFLICT (tenant, name) DO UPDATE SET
+		sealed = excluded.sealed, updated_at = excluded.updated_at, version = excluded.version, metadata = excluded.metadata`)
 }
 
 // DeleteSecret removes one.

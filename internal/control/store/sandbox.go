@@ -75,6 +75,9 @@ type Operation struct {
 	Worker    string `json:"worker,omitempty"`
 	Avoid     string `json:"avoid,omitempty"`
 	FromFiles bool   `json:"from_files,omitempty"`
+	// FilesOnly is for a pause, after which memory is not to come back. Timeout is for a resume, and counts from its start.
+	FilesOnly bool          `json:"files_only,omitempty"`
+	Timeout   time.Duration `json:"timeout,omitempty"`
 	// Fallback allows one more start, elsewhere, after one that fails.
 	Fallback bool `json:"fallback,omitempty"`
 	// FailureCode and Failure say why it did not do what was asked.
@@ -115,6 +118,10 @@ type Sandbox struct {
 	IdleSeconds    int64
 	ResumeOnDemand bool
 	PublicPorts    []int
+
+	Settings Settings
+	// TimeoutAt, unless it is zero, is an end before its lifetime's, which callers can move.
+	TimeoutAt time.Time
 }
 
 func (s *Sandbox) fields() []any {
@@ -124,6 +131,7 @@ func (s *Sandbox) fields() []any {
 		&s.JournalOffset, document{&s.Standing}, &s.LabelsApplied, instant{&s.CreatedAt}, instant{&s.ExpiresAt},
 		instant{&s.ChangedAt}, &s.LifetimeLeft, &s.Limits.MemoryMB, &s.Session, &s.Turn, &s.Beat, document{&s.Operation},
 		&s.Snapshot, &s.Saving, &s.Timeline, &s.Recoveries, &s.IdleSeconds, &s.ResumeOnDemand, document{&s.PublicPorts},
+		document{&s.Settings}, instant{&s.TimeoutAt},
 	}
 }
 

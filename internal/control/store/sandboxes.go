@@ -65,6 +65,19 @@ func (r Reader) SandboxesToStop(ctx context.Context, now time.Time) ([]Sandbox, 
 	return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE (state IN ('running', 'paused') AND expires_at <= $1) OR state = 'stopping'", instant{&now})
 }
 
+// TimedOutSandboxes lists the running ones that are past their timeout.
+func (r Reader) TimedOutSandboxes(ctx context.Context, now time.Time) ([]Sandbox, error) {
+	return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE state = 'running' AND timeout_at BETWEEN 1 AND $1", instant{&now})
+}
+
+// LiveSandboxes lists those that have not ended, oldest first: of the visible runs, or of all if that is nil.
+func (r Reader) LiveSandboxes(ctx context.Context, v *Visible) ([]Sandbox, error) {
+	if v == nil {
+		return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE "+live+" ORDER BY id")
+	}
+	return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE "+live+" AND tenant = $1 AND $2 IN ('', started_by) AND $3 IN ('', run) ORDER BY id", v.Tenant, v.StartedBy, v.Run)
+}
+
 // AddSandbox adds one.
 func (tx Tx) AddSandbox(ctx context.Context, s Sandbox) error {
 	return tx.insert(ctx, "sandboxes", s.fields(), "")
@@ -75,10 +88,12 @@ func (tx Tx) UpdateSandbox(ctx context.Context, s Sandbox) error {
 	return tx.change(ctx, `UPDATE sandboxes SET state = $2, reason = $3, journal_offset = $4, standing = $5, labels_applied = $6,
 		generation = $7, worker = $8, substrate = $9, attempt = $10, expires_at = $11, changed_at = $12, lifetime_left = $13,
 		session = $14, turn = $15, beat = $16, operation = $17, snapshot = $18, saving = $19, timeline = $20, recoveries = $21,
-		public_ports = $22 WHERE id = $1`,
+		public_ports = $22,
+		settings = $23, timeout_at = $24 WHERE id = $1`,
 		s.ID(), s.State, s.Reason, s.JournalOffset, document{s.Standing}, s.LabelsApplied,
 		s.Route.Generation, s.Route.Worker, s.Route.Substrate, s.Route.Attempt, instant{&s.ExpiresAt}, instant{&s.ChangedAt}, s.LifetimeLeft,
-		s.Session, s.Turn, s.Beat, document{s.Operation}, s.Snapshot, s.Saving, s.Timeline, s.Recoveries, document{s.PublicPorts})
+		s.Session, s.Turn, s.Beat, document{s.Operation}, s.Snapshot, s.Saving, s.Timeline, s.Recoveries, document{s.PublicPorts},
+		document{s.Settings}, instant{&s.TimeoutAt})
 }
 
 // SetBeat fails with ErrNotFound if the sandbox is at another turn.

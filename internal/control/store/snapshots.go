@@ -26,12 +26,16 @@ type Snapshot struct {
 	// It is garbage unless a caller has Kept it, it is held, or a sandbox refers to it.
 	Kept                 bool
 	HeldUntil, CreatedAt time.Time
+	// Settings are its sandbox's. Name is a caller's, if it is kept.
+	Settings Settings
+	Name     string
 }
 
 func (s *Snapshot) fields() []any {
 	return []any{
 		&s.ID, &s.Tenant, &s.StartedBy, &s.Run, &s.Sandbox, &s.Generation, &s.Worker, &s.Template, document{&s.Limits},
 		document{&s.Standing}, document{&s.Labels}, &s.Manifest, &s.Size, &s.Kept, instant{&s.HeldUntil}, instant{&s.CreatedAt},
+		document{&s.Settings}, &s.Name,
 	}
 }
 
@@ -71,7 +75,8 @@ func (tx Tx) HoldSnapshot(ctx context.Context, id string, until time.Time) error
 // PutSnapshot adds one, or stores what can change of one that was read in this transaction.
 func (tx Tx) PutSnapshot(ctx context.Context, s Snapshot) error {
 	return tx.insert(ctx, "snapshots", s.fields(), `ON CONFLICT (id) DO UPDATE SET labels = excluded.labels,
-		manifest = excluded.manifest, size = excluded.size, kept = excluded.kept, held_until = excluded.held_until`)
+		manifest = excluded.manifest, size = excluded.size, kept = excluded.kept, held_until = excluded.held_until,
+		settings = excluded.settings, name = excluded.name`)
 }
 
 // ReleaseSnapshotsOf lets go of all that were kept of a run.

@@ -32,11 +32,11 @@ const (
 )
 
 type command struct {
-	id      string
-	argv    []string
-	scope   *scope.Scope
-	output  *output
-	streams stdio
+	id, tag, cwd string
+	argv         []string
+	scope        *scope.Scope
+	output       *output
+	streams      stdio
 	// process is nil if the program could not be started.
 	process *scope.Process
 	// inputTurn holds a token while input is being written, which keeps writes in order.
@@ -46,7 +46,10 @@ type command struct {
 }
 
 func newCommand(s *scope.Scope, request *pb.RunRequest) *command {
-	return &command{id: request.GetCommand(), argv: request.GetArgv(), scope: s, output: newOutput(), inputTurn: make(chan struct{}, 1)}
+	return &command{
+		id: request.GetCommand(), tag: request.GetTag(), cwd: request.GetCwd(), argv: request.GetArgv(),
+		scope: s, output: newOutput(), inputTurn: make(chan struct{}, 1),
+	}
 }
 
 func (c *command) start(request *pb.RunRequest, sandboxEnv map[string]string) error {
@@ -117,7 +120,7 @@ func (c *command) supervise(timeout time.Duration) {
 	status := c.awaitExit(timeout)
 	exit := &pb.Exit{Code: int32(status.ExitStatus())}
 	if status.Signaled() {
-		exit.Code = bySignal + int32(status.Signal())
+		exit.Code, exit.Signalled = bySignal+int32(status.Signal()), true
 		exit.TimedOut, exit.StepEnded = c.timedOut.Load(), c.scope.Context().Err() != nil
 	}
 	deadline := time.Now()
@@ -158,7 +161,10 @@ func (c *command) signal(sig unix.Signal) error {
 }
 
 func (c *command) info() *pb.CommandInfo {
-	info := &pb.CommandInfo{Command: c.id, Step: c.scope.Step, Argv: c.argv, Exit: c.output.result()}
+	info := &pb.CommandInfo{Command: c.id, Step: c.scope.Step, Argv: c.argv, Exit: c.output.result(), Tag: c.tag, Offset: c.output.length()}
+	if len(c.cwd) <= maxListedArgv {
+		info.Cwd = c.cwd
+	}
 	if c.process != nil {
 		info.Pid = int32(c.process.PID)
 	}

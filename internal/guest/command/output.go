@@ -83,6 +83,12 @@ func (o *output) result() *pb.Exit {
 	return o.exit
 }
 
+func (o *output) length() int64 {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.end
+}
+
 // awaited reports whether a follower may still ask for something.
 func (o *output) awaited() bool {
 	o.mu.Lock()

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"connectrpc.com/connect"
 	"golang.org/x/sys/unix"
@@ -31,6 +32,7 @@ const (
 type Service struct {
 	scopes *scope.Set
 	env    map[string]string
+	meter  meter
 
 	mu sync.Mutex
 	// commands are in the order of their start.
@@ -59,7 +61,7 @@ func (s *Service) claim(id string) (_ *start, first bool) {
 
 // NewService runs commands with env as the base of their environment.
 func NewService(scopes *scope.Set, env map[string]string) *Service {
-	return &Service{scopes: scopes, env: env}
+	return &Service{scopes: scopes, env: env, meter: meter{at: time.Now()}}
 }
 
 // Run starts a command unless it has before, and follows it unless it is in the background.
@@ -101,7 +103,9 @@ func (s *Service) start(ctx context.Context, request *pb.RunRequest) (c *command
 		return nil, nil, connect.NewError(connect.CodeResourceExhausted, fmt.Errorf("%d commands are running, which is the limit", maxRunning))
 	}
 	if c = newCommand(within, request); !request.GetBackground() {
-		c.output.deserted = func() { _ = c.signal(unix.SIGKILL) } // if this fails, the step's end still kills it
+		if !request.GetDetachable() {
+			c.output.deserted = func() { _ = c.signal(unix.SIGKILL) } // if this fails, the step's end still kills it
+		}
 		detach = c.output.attach(request.GetFollower(), 0)
 	}
 	if err := c.start(request, s.env); err != nil {

@@ -23,6 +23,12 @@ import (
 
 const chunkSize = 256 << 10
 
+// An upload's file has one of these in its name until it is whole, by which a watch knows it.
+const (
+	newFilePrefix     = ".writ-new-"
+	replacementPrefix = ".writ-replacement-"
+)
+
 // Read streams a regular file.
 func (s Service) Read(ctx context.Context, target *pb.Target, stream *connect.ServerStream[pb.FileChunk]) error {
 	return s.visit(ctx, target, func(v visitor) error {
@@ -87,7 +93,7 @@ func (s Service) Write(ctx context.Context, stream *connect.ClientStream[pb.Writ
 		if err := v.replace(resolved, base, stream); err != nil {
 			return named("write", resolved, err)
 		}
-		info, err = describe(resolved, base)
+		info, err = v.detailer(target).describe(resolved, base)
 		return err
 	})
 	return info, err
@@ -109,12 +115,15 @@ func (v visitor) replace(resolved, base string, stream *connect.ClientStream[pb.
 	if old != nil && v.plan.At(resolved).Path == resolved {
 		return v.overwrite(old, stream)
 	}
-	partial := ".writ-" + rand.Text()
+	partial, attributes := newFilePrefix+rand.Text(), stream.Msg().GetAttributes()
+	if old != nil {
+		partial = replacementPrefix + rand.Text()
+	}
 	file, err := os.OpenFile(partial, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err
 	}
-	err = errors.Join(v.receive(file, stream), file.Chmod(mode), file.Close())
+	err = errors.Join(v.receive(file, stream), setAttributes(file, attributes), file.Chmod(mode), file.Close())
 	if err == nil {
 		err = unix.Rename(partial, base)
 	}

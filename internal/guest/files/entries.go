@@ -26,7 +26,7 @@ func (s Service) Stat(ctx context.Context, target *pb.Target) (info *pb.FileInfo
 	err = s.visit(ctx, target, func(v visitor) error {
 		resolved, base, err := v.approach(target.GetPath(), intent{})
 		if err == nil {
-			info, err = describe(resolved, base)
+			info, err = v.detailer(target).describe(resolved, base)
 		}
 		return err
 	})
@@ -45,9 +45,9 @@ func (s Service) List(ctx context.Context, target *pb.Target) (*pb.ListResponse,
 		if err != nil {
 			return err
 		}
-		size := 0
+		size, details := 0, v.detailer(target)
 		for _, name := range names {
-			info, err := describe(path.Join(resolved, name), name)
+			info, err := details.describe(path.Join(resolved, name), name)
 			if err != nil {
 				continue // it has just been removed
 			}
@@ -87,7 +87,7 @@ func (s Service) MakeDirectory(ctx context.Context, target *pb.Target) (info *pb
 			err = v.enter(resolved, true)
 		}
 		if err == nil {
-			info, err = describe(resolved, ".")
+			info, err = v.detailer(target).describe(resolved, ".")
 		}
 		return err
 	})
@@ -113,7 +113,7 @@ func (s Service) Move(ctx context.Context, request *pb.MoveRequest) (info *pb.Fi
 		if err := unix.Renameat(fromDir.FD, path.Base(from), unix.AT_FDCWD, base); err != nil {
 			return &os.LinkError{Op: "move", Old: from, New: to, Err: err}
 		}
-		info, err = describe(to, base)
+		info, err = v.detailer(request.GetFrom()).describe(to, base)
 		return err
 	})
 	return info, err

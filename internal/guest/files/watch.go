@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"strings"
 	"time"
 
 	"connectrpc.com/connect"
@@ -39,6 +40,8 @@ type watcher struct {
 	recursive bool
 	dirs      map[int32]string
 	send      func(*pb.FileEvent) error
+	// uploads are the events that the end of each upload's rename stands for, by its cookie.
+	uploads map[uint32][]string
 }
 
 // Watch reports changes in a directory until the call or the step ends.
@@ -56,7 +59,7 @@ func (s Service) Watch(ctx context.Context, target *pb.Target, stream *connect.S
 		defer events.Close()
 		defer context.AfterFunc(v.ctx, func() { _ = events.SetReadDeadline(time.Now()) })()
 
-		w := watcher{v, inotify, target.GetRecursive(), map[int32]string{}, stream.Send}
+		w := watcher{v, inotify, target.GetRecursive(), map[int32]string{}, stream.Send, map[uint32][]string{}}
 		if err := w.add(resolved, false); err != nil {
 			return err
 		}
@@ -98,8 +101,11 @@ func (w watcher) add(dir string, isNew bool) error {
 	entries, err := os.ReadDir(".")
 	for _, entry := range entries {
 		name := path.Join(dir, entry.Name())
-		if isNew && err == nil {
+		if isNew && err == nil && uploadEvents(name) == nil {
 			err = w.report("create", name)
+		}
+		if info, _ := entry.Info(); isNew && err == nil && uploadEvents(name) == nil && info != nil && info.Mode().IsRegular() && info.Size() > 0 {
+			err = w.report("write", name)
 		}
 		if entry.IsDir() && err == nil {
 			err = w.descend(name, isNew)
@@ -138,6 +144,22 @@ func (w watcher) handle(event unix.InotifyEvent, name string) error {
 	if event.Mask&unix.IN_IGNORED != 0 {
 		delete(w.dirs, event.Wd)
 	}
+	if events := uploadEvents(name); events != nil {
+		// The two halves of a rename come together.
+		if event.Mask&unix.IN_MOVED_FROM != 0 {
+			clear(w.uploads)
+			w.uploads[event.Cookie] = events
+		}
+		return nil
+	}
+	if events := w.uploads[event.Cookie]; events != nil && event.Mask&unix.IN_MOVED_TO != 0 {
+		for _, eventType := range events {
+			if err := w.report(eventType, name); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
 	for _, eventType := range eventTypes {
 		if event.Mask&eventType.mask == 0 {
 			continue
@@ -153,4 +175,15 @@ func (w watcher) handle(event unix.InotifyEvent, name string) error {
 
 func (w watcher) report(eventType, name string) error {
 	return w.send(&pb.FileEvent{Type: eventType, Path: validText(name)})
+}
+
+// uploadEvents is nil unless the name is that of an upload that is not yet whole.
+func uploadEvents(name string) []string {
+	switch base := path.Base(name); {
+	case strings.HasPrefix(base, newFilePrefix):
+		return []string{"create", "chmod", "write"}
+	case strings.HasPrefix(base, replacementPrefix):
+		return []string{"write"}
+	}
+	return nil
 }

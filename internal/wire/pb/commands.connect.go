@@ -48,6 +48,8 @@ const (
 	// CommandServiceListCommandsProcedure is the fully-qualified name of the CommandService's
 	// ListCommands RPC.
 	CommandServiceListCommandsProcedure = "/writ.v1.CommandService/ListCommands"
+	// CommandServiceMeasureProcedure is the fully-qualified name of the CommandService's Measure RPC.
+	CommandServiceMeasureProcedure = "/writ.v1.CommandService/Measure"
 )
 
 // CommandServiceClient is a client for the writ.v1.CommandService service.
@@ -63,6 +65,7 @@ type CommandServiceClient interface {
 	Signal(context.Context, *SignalRequest) (*SignalResponse, error)
 	Resize(context.Context, *ResizeRequest) (*ResizeResponse, error)
 	ListCommands(context.Context, *ListCommandsRequest) (*ListCommandsResponse, error)
+	Measure(context.Context, *MeasureRequest) (*Usage, error)
 }
 
 // NewCommandServiceClient constructs a client for the writ.v1.CommandService service. By default,
@@ -118,6 +121,12 @@ func NewCommandServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(commandServiceMethods.ByName("ListCommands")),
 			connect.WithClientOptions(opts...),
 		),
+		measure: connect.NewClient[MeasureRequest, Usage](
+			httpClient,
+			baseURL+CommandServiceMeasureProcedure,
+			connect.WithSchema(commandServiceMethods.ByName("Measure")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -130,6 +139,7 @@ type commandServiceClient struct {
 	signal       *connect.Client[SignalRequest, SignalResponse]
 	resize       *connect.Client[ResizeRequest, ResizeResponse]
 	listCommands *connect.Client[ListCommandsRequest, ListCommandsResponse]
+	measure      *connect.Client[MeasureRequest, Usage]
 }
 
 // Run calls writ.v1.CommandService.Run.
@@ -187,6 +197,15 @@ func (c *commandServiceClient) ListCommands(ctx context.Context, req *ListComman
 	return nil, err
 }
 
+// Measure calls writ.v1.CommandService.Measure.
+func (c *commandServiceClient) Measure(ctx context.Context, req *MeasureRequest) (*Usage, error) {
+	response, err := c.measure.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // CommandServiceHandler is an implementation of the writ.v1.CommandService service.
 type CommandServiceHandler interface {
 	// Run starts a command. In the background the stream ends after `started`.
@@ -200,6 +219,7 @@ type CommandServiceHandler interface {
 	Signal(context.Context, *SignalRequest) (*SignalResponse, error)
 	Resize(context.Context, *ResizeRequest) (*ResizeResponse, error)
 	ListCommands(context.Context, *ListCommandsRequest) (*ListCommandsResponse, error)
+	Measure(context.Context, *MeasureRequest) (*Usage, error)
 }
 
 // NewCommandServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -251,6 +271,12 @@ func NewCommandServiceHandler(svc CommandServiceHandler, opts ...connect.Handler
 		connect.WithSchema(commandServiceMethods.ByName("ListCommands")),
 		connect.WithHandlerOptions(opts...),
 	)
+	commandServiceMeasureHandler := connect.NewUnaryHandlerSimple(
+		CommandServiceMeasureProcedure,
+		svc.Measure,
+		connect.WithSchema(commandServiceMethods.ByName("Measure")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/writ.v1.CommandService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case CommandServiceRunProcedure:
@@ -267,6 +293,8 @@ func NewCommandServiceHandler(svc CommandServiceHandler, opts ...connect.Handler
 			commandServiceResizeHandler.ServeHTTP(w, r)
 		case CommandServiceListCommandsProcedure:
 			commandServiceListCommandsHandler.ServeHTTP(w, r)
+		case CommandServiceMeasureProcedure:
+			commandServiceMeasureHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -302,4 +330,8 @@ func (UnimplementedCommandServiceHandler) Resize(context.Context, *ResizeRequest
 
 func (UnimplementedCommandServiceHandler) ListCommands(context.Context, *ListCommandsRequest) (*ListCommandsResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.CommandService.ListCommands is not implemented"))
+}
+
+func (UnimplementedCommandServiceHandler) Measure(context.Context, *MeasureRequest) (*Usage, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.CommandService.Measure is not implemented"))
 }

@@ -22,18 +22,21 @@ const (
 )
 
 type RunRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Command       string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
-	Argv          []string               `protobuf:"bytes,2,rep,name=argv,proto3" json:"argv,omitempty"`
-	Env           map[string]string      `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Cwd           string                 `protobuf:"bytes,4,opt,name=cwd,proto3" json:"cwd,omitempty"`
-	User          string                 `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
-	Stdin         []byte                 `protobuf:"bytes,6,opt,name=stdin,proto3" json:"stdin,omitempty"`
-	KeepStdin     bool                   `protobuf:"varint,7,opt,name=keep_stdin,json=keepStdin,proto3" json:"keep_stdin,omitempty"`
-	TimeoutMs     int64                  `protobuf:"varint,8,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
-	Background    bool                   `protobuf:"varint,9,opt,name=background,proto3" json:"background,omitempty"`
-	Terminal      *Terminal              `protobuf:"bytes,10,opt,name=terminal,proto3" json:"terminal,omitempty"`
-	Follower      string                 `protobuf:"bytes,11,opt,name=follower,proto3" json:"follower,omitempty"`
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Command    string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
+	Argv       []string               `protobuf:"bytes,2,rep,name=argv,proto3" json:"argv,omitempty"`
+	Env        map[string]string      `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Cwd        string                 `protobuf:"bytes,4,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	User       string                 `protobuf:"bytes,5,opt,name=user,proto3" json:"user,omitempty"`
+	Stdin      []byte                 `protobuf:"bytes,6,opt,name=stdin,proto3" json:"stdin,omitempty"`
+	KeepStdin  bool                   `protobuf:"varint,7,opt,name=keep_stdin,json=keepStdin,proto3" json:"keep_stdin,omitempty"`
+	TimeoutMs  int64                  `protobuf:"varint,8,opt,name=timeout_ms,json=timeoutMs,proto3" json:"timeout_ms,omitempty"`
+	Background bool                   `protobuf:"varint,9,opt,name=background,proto3" json:"background,omitempty"`
+	Terminal   *Terminal              `protobuf:"bytes,10,opt,name=terminal,proto3" json:"terminal,omitempty"`
+	Follower   string                 `protobuf:"bytes,11,opt,name=follower,proto3" json:"follower,omitempty"`
+	// It goes on when nobody follows it.
+	Detachable    bool   `protobuf:"varint,12,opt,name=detachable,proto3" json:"detachable,omitempty"`
+	Tag           string `protobuf:"bytes,13,opt,name=tag,proto3" json:"tag,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -141,6 +144,20 @@ func (x *RunRequest) GetTerminal() *Terminal {
 func (x *RunRequest) GetFollower() string {
 	if x != nil {
 		return x.Follower
+	}
+	return ""
+}
+
+func (x *RunRequest) GetDetachable() bool {
+	if x != nil {
+		return x.Detachable
+	}
+	return false
+}
+
+func (x *RunRequest) GetTag() string {
+	if x != nil {
+		return x.Tag
 	}
 	return ""
 }
@@ -307,10 +324,14 @@ type CommandInfo struct {
 	state   protoimpl.MessageState `protogen:"open.v1"`
 	Command string                 `protobuf:"bytes,1,opt,name=command,proto3" json:"command,omitempty"`
 	// As the command's own step sees it.
-	Pid           int32    `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
-	Step          string   `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
-	Argv          []string `protobuf:"bytes,4,rep,name=argv,proto3" json:"argv,omitempty"`
-	Exit          *Exit    `protobuf:"bytes,5,opt,name=exit,proto3" json:"exit,omitempty"`
+	Pid  int32    `protobuf:"varint,2,opt,name=pid,proto3" json:"pid,omitempty"`
+	Step string   `protobuf:"bytes,3,opt,name=step,proto3" json:"step,omitempty"`
+	Argv []string `protobuf:"bytes,4,rep,name=argv,proto3" json:"argv,omitempty"`
+	Exit *Exit    `protobuf:"bytes,5,opt,name=exit,proto3" json:"exit,omitempty"`
+	Tag  string   `protobuf:"bytes,6,opt,name=tag,proto3" json:"tag,omitempty"`
+	Cwd  string   `protobuf:"bytes,7,opt,name=cwd,proto3" json:"cwd,omitempty"`
+	// How much output it has had.
+	Offset        int64 `protobuf:"varint,8,opt,name=offset,proto3" json:"offset,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -380,6 +401,27 @@ func (x *CommandInfo) GetExit() *Exit {
 	return nil
 }
 
+func (x *CommandInfo) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *CommandInfo) GetCwd() string {
+	if x != nil {
+		return x.Cwd
+	}
+	return ""
+}
+
+func (x *CommandInfo) GetOffset() int64 {
+	if x != nil {
+		return x.Offset
+	}
+	return 0
+}
+
 type Output struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Counts the bytes of both streams together. A jump means that output was dropped while nobody was attached.
@@ -447,6 +489,7 @@ type Exit struct {
 	Code          int32 `protobuf:"varint,1,opt,name=code,proto3" json:"code,omitempty"`
 	TimedOut      bool  `protobuf:"varint,2,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
 	StepEnded     bool  `protobuf:"varint,3,opt,name=step_ended,json=stepEnded,proto3" json:"step_ended,omitempty"`
+	Signalled     bool  `protobuf:"varint,4,opt,name=signalled,proto3" json:"signalled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -498,6 +541,13 @@ func (x *Exit) GetTimedOut() bool {
 func (x *Exit) GetStepEnded() bool {
 	if x != nil {
 		return x.StepEnded
+	}
+	return false
+}
+
+func (x *Exit) GetSignalled() bool {
+	if x != nil {
+		return x.Signalled
 	}
 	return false
 }
@@ -1045,11 +1095,116 @@ func (x *ListCommandsResponse) GetCommands() []*CommandInfo {
 	return nil
 }
 
+type MeasureRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *MeasureRequest) Reset() {
+	*x = MeasureRequest{}
+	mi := &file_writ_v1_commands_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *MeasureRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*MeasureRequest) ProtoMessage() {}
+
+func (x *MeasureRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_commands_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use MeasureRequest.ProtoReflect.Descriptor instead.
+func (*MeasureRequest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_commands_proto_rawDescGZIP(), []int{17}
+}
+
+type Usage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many processors were busy since the last measuring, or the start.
+	Cpus          float64 `protobuf:"fixed64,1,opt,name=cpus,proto3" json:"cpus,omitempty"`
+	MemoryBytes   int64   `protobuf:"varint,2,opt,name=memory_bytes,json=memoryBytes,proto3" json:"memory_bytes,omitempty"`
+	CacheBytes    int64   `protobuf:"varint,3,opt,name=cache_bytes,json=cacheBytes,proto3" json:"cache_bytes,omitempty"`
+	DiskBytes     int64   `protobuf:"varint,4,opt,name=disk_bytes,json=diskBytes,proto3" json:"disk_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_writ_v1_commands_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_commands_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_writ_v1_commands_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *Usage) GetCpus() float64 {
+	if x != nil {
+		return x.Cpus
+	}
+	return 0
+}
+
+func (x *Usage) GetMemoryBytes() int64 {
+	if x != nil {
+		return x.MemoryBytes
+	}
+	return 0
+}
+
+func (x *Usage) GetCacheBytes() int64 {
+	if x != nil {
+		return x.CacheBytes
+	}
+	return 0
+}
+
+func (x *Usage) GetDiskBytes() int64 {
+	if x != nil {
+		return x.DiskBytes
+	}
+	return 0
+}
+
 var File_writ_v1_commands_proto protoreflect.FileDescriptor
 
 const file_writ_v1_commands_proto_rawDesc = "" +
 	"\n" +
-	"\x16writ/v1/commands.proto\x12\awrit.v1\"\x87\x03\n" +
+	"\x16writ/v1/commands.proto\x12\awrit.v1\"\xb9\x03\n" +
 	"\n" +
 	"RunRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x12\n" +
@@ -1067,7 +1222,11 @@ const file_writ_v1_commands_proto_rawDesc = "" +
 	"background\x12-\n" +
 	"\bterminal\x18\n" +
 	" \x01(\v2\x11.writ.v1.TerminalR\bterminal\x12\x1a\n" +
-	"\bfollower\x18\v \x01(\tR\bfollower\x1a6\n" +
+	"\bfollower\x18\v \x01(\tR\bfollower\x12\x1e\n" +
+	"\n" +
+	"detachable\x18\f \x01(\bR\n" +
+	"detachable\x12\x10\n" +
+	"\x03tag\x18\r \x01(\tR\x03tag\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"[\n" +
@@ -1079,22 +1238,26 @@ const file_writ_v1_commands_proto_rawDesc = "" +
 	"\astarted\x18\x01 \x01(\v2\x14.writ.v1.CommandInfoH\x00R\astarted\x12)\n" +
 	"\x06output\x18\x02 \x01(\v2\x0f.writ.v1.OutputH\x00R\x06output\x12#\n" +
 	"\x04exit\x18\x03 \x01(\v2\r.writ.v1.ExitH\x00R\x04exitB\a\n" +
-	"\x05event\"\x84\x01\n" +
+	"\x05event\"\xc0\x01\n" +
 	"\vCommandInfo\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x12\n" +
 	"\x04step\x18\x03 \x01(\tR\x04step\x12\x12\n" +
 	"\x04argv\x18\x04 \x03(\tR\x04argv\x12!\n" +
-	"\x04exit\x18\x05 \x01(\v2\r.writ.v1.ExitR\x04exit\"L\n" +
+	"\x04exit\x18\x05 \x01(\v2\r.writ.v1.ExitR\x04exit\x12\x10\n" +
+	"\x03tag\x18\x06 \x01(\tR\x03tag\x12\x10\n" +
+	"\x03cwd\x18\a \x01(\tR\x03cwd\x12\x16\n" +
+	"\x06offset\x18\b \x01(\x03R\x06offset\"L\n" +
 	"\x06Output\x12\x16\n" +
 	"\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x12\n" +
 	"\x04data\x18\x02 \x01(\fR\x04data\x12\x16\n" +
-	"\x06stderr\x18\x03 \x01(\bR\x06stderr\"V\n" +
+	"\x06stderr\x18\x03 \x01(\bR\x06stderr\"t\n" +
 	"\x04Exit\x12\x12\n" +
 	"\x04code\x18\x01 \x01(\x05R\x04code\x12\x1b\n" +
 	"\ttimed_out\x18\x02 \x01(\bR\btimedOut\x12\x1d\n" +
 	"\n" +
-	"step_ended\x18\x03 \x01(\bR\tstepEnded\"]\n" +
+	"step_ended\x18\x03 \x01(\bR\tstepEnded\x12\x1c\n" +
+	"\tsignalled\x18\x04 \x01(\bR\tsignalled\"]\n" +
 	"\rAttachRequest\x12\x18\n" +
 	"\acommand\x18\x01 \x01(\tR\acommand\x12\x16\n" +
 	"\x06offset\x18\x02 \x01(\x03R\x06offset\x12\x1a\n" +
@@ -1123,7 +1286,15 @@ const file_writ_v1_commands_proto_rawDesc = "" +
 	"\x0eResizeResponse\"\x15\n" +
 	"\x13ListCommandsRequest\"H\n" +
 	"\x14ListCommandsResponse\x120\n" +
-	"\bcommands\x18\x01 \x03(\v2\x14.writ.v1.CommandInfoR\bcommands2\xc2\x03\n" +
+	"\bcommands\x18\x01 \x03(\v2\x14.writ.v1.CommandInfoR\bcommands\"\x10\n" +
+	"\x0eMeasureRequest\"~\n" +
+	"\x05Usage\x12\x12\n" +
+	"\x04cpus\x18\x01 \x01(\x01R\x04cpus\x12!\n" +
+	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1f\n" +
+	"\vcache_bytes\x18\x03 \x01(\x03R\n" +
+	"cacheBytes\x12\x1d\n" +
+	"\n" +
+	"disk_bytes\x18\x04 \x01(\x03R\tdiskBytes2\xf6\x03\n" +
 	"\x0eCommandService\x123\n" +
 	"\x03Run\x12\x13.writ.v1.RunRequest\x1a\x15.writ.v1.CommandEvent0\x01\x129\n" +
 	"\x06Attach\x12\x16.writ.v1.AttachRequest\x1a\x15.writ.v1.CommandEvent0\x01\x12E\n" +
@@ -1131,7 +1302,8 @@ const file_writ_v1_commands_proto_rawDesc = "" +
 	"\x05Input\x12\x15.writ.v1.InputRequest\x1a\x16.writ.v1.InputResponse\x129\n" +
 	"\x06Signal\x12\x16.writ.v1.SignalRequest\x1a\x17.writ.v1.SignalResponse\x129\n" +
 	"\x06Resize\x12\x16.writ.v1.ResizeRequest\x1a\x17.writ.v1.ResizeResponse\x12K\n" +
-	"\fListCommands\x12\x1c.writ.v1.ListCommandsRequest\x1a\x1d.writ.v1.ListCommandsResponseB/Z-github.com/writ-sandbox/writ/internal/wire/pbb\x06proto3"
+	"\fListCommands\x12\x1c.writ.v1.ListCommandsRequest\x1a\x1d.writ.v1.ListCommandsResponse\x122\n" +
+	"\aMeasure\x12\x17.writ.v1.MeasureRequest\x1a\x0e.writ.v1.UsageB/Z-github.com/writ-sandbox/writ/internal/wire/pbb\x06proto3"
 
 var (
 	file_writ_v1_commands_proto_rawDescOnce sync.Once
@@ -1145,7 +1317,7 @@ func file_writ_v1_commands_proto_rawDescGZIP() []byte {
 	return file_writ_v1_commands_proto_rawDescData
 }
 
-var file_writ_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 18)
+var file_writ_v1_commands_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_writ_v1_commands_proto_goTypes = []any{
 	(*RunRequest)(nil),           // 0: writ.v1.RunRequest
 	(*Terminal)(nil),             // 1: writ.v1.Terminal
@@ -1164,10 +1336,12 @@ var file_writ_v1_commands_proto_goTypes = []any{
 	(*ResizeResponse)(nil),       // 14: writ.v1.ResizeResponse
 	(*ListCommandsRequest)(nil),  // 15: writ.v1.ListCommandsRequest
 	(*ListCommandsResponse)(nil), // 16: writ.v1.ListCommandsResponse
-	nil,                          // 17: writ.v1.RunRequest.EnvEntry
+	(*MeasureRequest)(nil),       // 17: writ.v1.MeasureRequest
+	(*Usage)(nil),                // 18: writ.v1.Usage
+	nil,                          // 19: writ.v1.RunRequest.EnvEntry
 }
 var file_writ_v1_commands_proto_depIdxs = []int32{
-	17, // 0: writ.v1.RunRequest.env:type_name -> writ.v1.RunRequest.EnvEntry
+	19, // 0: writ.v1.RunRequest.env:type_name -> writ.v1.RunRequest.EnvEntry
 	1,  // 1: writ.v1.RunRequest.terminal:type_name -> writ.v1.Terminal
 	3,  // 2: writ.v1.CommandEvent.started:type_name -> writ.v1.CommandInfo
 	4,  // 3: writ.v1.CommandEvent.output:type_name -> writ.v1.Output
@@ -1182,15 +1356,17 @@ var file_writ_v1_commands_proto_depIdxs = []int32{
 	11, // 12: writ.v1.CommandService.Signal:input_type -> writ.v1.SignalRequest
 	13, // 13: writ.v1.CommandService.Resize:input_type -> writ.v1.ResizeRequest
 	15, // 14: writ.v1.CommandService.ListCommands:input_type -> writ.v1.ListCommandsRequest
-	2,  // 15: writ.v1.CommandService.Run:output_type -> writ.v1.CommandEvent
-	2,  // 16: writ.v1.CommandService.Attach:output_type -> writ.v1.CommandEvent
-	8,  // 17: writ.v1.CommandService.Acknowledge:output_type -> writ.v1.AcknowledgeResponse
-	10, // 18: writ.v1.CommandService.Input:output_type -> writ.v1.InputResponse
-	12, // 19: writ.v1.CommandService.Signal:output_type -> writ.v1.SignalResponse
-	14, // 20: writ.v1.CommandService.Resize:output_type -> writ.v1.ResizeResponse
-	16, // 21: writ.v1.CommandService.ListCommands:output_type -> writ.v1.ListCommandsResponse
-	15, // [15:22] is the sub-list for method output_type
-	8,  // [8:15] is the sub-list for method input_type
+	17, // 15: writ.v1.CommandService.Measure:input_type -> writ.v1.MeasureRequest
+	2,  // 16: writ.v1.CommandService.Run:output_type -> writ.v1.CommandEvent
+	2,  // 17: writ.v1.CommandService.Attach:output_type -> writ.v1.CommandEvent
+	8,  // 18: writ.v1.CommandService.Acknowledge:output_type -> writ.v1.AcknowledgeResponse
+	10, // 19: writ.v1.CommandService.Input:output_type -> writ.v1.InputResponse
+	12, // 20: writ.v1.CommandService.Signal:output_type -> writ.v1.SignalResponse
+	14, // 21: writ.v1.CommandService.Resize:output_type -> writ.v1.ResizeResponse
+	16, // 22: writ.v1.CommandService.ListCommands:output_type -> writ.v1.ListCommandsResponse
+	18, // 23: writ.v1.CommandService.Measure:output_type -> writ.v1.Usage
+	16, // [16:24] is the sub-list for method output_type
+	8,  // [8:16] is the sub-list for method input_type
 	8,  // [8:8] is the sub-list for extension type_name
 	8,  // [8:8] is the sub-list for extension extendee
 	0,  // [0:8] is the sub-list for field type_name
@@ -1212,7 +1388,7 @@ func file_writ_v1_commands_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_commands_proto_rawDesc), len(file_writ_v1_commands_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   18,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -27,7 +27,9 @@ type Target struct {
 	User      string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
 	Recursive bool                   `protobuf:"varint,3,opt,name=recursive,proto3" json:"recursive,omitempty"`
 	// Where Read begins.
-	Offset        int64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	Offset int64 `protobuf:"varint,4,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Asks for each file's details.
+	Details       bool `protobuf:"varint,5,opt,name=details,proto3" json:"details,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -90,16 +92,24 @@ func (x *Target) GetOffset() int64 {
 	return 0
 }
 
+func (x *Target) GetDetails() bool {
+	if x != nil {
+		return x.Details
+	}
+	return false
+}
+
 type FileInfo struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// file, directory, symlink or other
-	Type             string `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
-	Size             int64  `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
-	Mode             uint32 `protobuf:"varint,4,opt,name=mode,proto3" json:"mode,omitempty"`
-	Uid              uint32 `protobuf:"varint,5,opt,name=uid,proto3" json:"uid,omitempty"`
-	ModifiedUnixNano int64  `protobuf:"varint,6,opt,name=modified_unix_nano,json=modifiedUnixNano,proto3" json:"modified_unix_nano,omitempty"`
-	Link             string `protobuf:"bytes,7,opt,name=link,proto3" json:"link,omitempty"`
+	Type             string       `protobuf:"bytes,2,opt,name=type,proto3" json:"type,omitempty"`
+	Size             int64        `protobuf:"varint,3,opt,name=size,proto3" json:"size,omitempty"`
+	Mode             uint32       `protobuf:"varint,4,opt,name=mode,proto3" json:"mode,omitempty"`
+	Uid              uint32       `protobuf:"varint,5,opt,name=uid,proto3" json:"uid,omitempty"`
+	ModifiedUnixNano int64        `protobuf:"varint,6,opt,name=modified_unix_nano,json=modifiedUnixNano,proto3" json:"modified_unix_nano,omitempty"`
+	Link             string       `protobuf:"bytes,7,opt,name=link,proto3" json:"link,omitempty"`
+	Details          *FileDetails `protobuf:"bytes,8,opt,name=details,proto3" json:"details,omitempty"`
 	unknownFields    protoimpl.UnknownFields
 	sizeCache        protoimpl.SizeCache
 }
@@ -183,6 +193,83 @@ func (x *FileInfo) GetLink() string {
 	return ""
 }
 
+func (x *FileInfo) GetDetails() *FileDetails {
+	if x != nil {
+		return x.Details
+	}
+	return nil
+}
+
+type FileDetails struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Owner string                 `protobuf:"bytes,1,opt,name=owner,proto3" json:"owner,omitempty"`
+	Group string                 `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
+	// The extended attributes in the user namespace, without that prefix.
+	Attributes map[string]string `protobuf:"bytes,3,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// What a link leads to, if the step may see that.
+	Target        *FileInfo `protobuf:"bytes,4,opt,name=target,proto3" json:"target,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *FileDetails) Reset() {
+	*x = FileDetails{}
+	mi := &file_writ_v1_files_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *FileDetails) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*FileDetails) ProtoMessage() {}
+
+func (x *FileDetails) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_files_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use FileDetails.ProtoReflect.Descriptor instead.
+func (*FileDetails) Descriptor() ([]byte, []int) {
+	return file_writ_v1_files_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *FileDetails) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+func (x *FileDetails) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *FileDetails) GetAttributes() map[string]string {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
+func (x *FileDetails) GetTarget() *FileInfo {
+	if x != nil {
+		return x.Target
+	}
+	return nil
+}
+
 type FileChunk struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Info          *FileInfo              `protobuf:"bytes,1,opt,name=info,proto3" json:"info,omitempty"`
@@ -193,7 +280,7 @@ type FileChunk struct {
 
 func (x *FileChunk) Reset() {
 	*x = FileChunk{}
-	mi := &file_writ_v1_files_proto_msgTypes[2]
+	mi := &file_writ_v1_files_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -205,7 +292,7 @@ func (x *FileChunk) String() string {
 func (*FileChunk) ProtoMessage() {}
 
 func (x *FileChunk) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_files_proto_msgTypes[2]
+	mi := &file_writ_v1_files_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -218,7 +305,7 @@ func (x *FileChunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileChunk.ProtoReflect.Descriptor instead.
 func (*FileChunk) Descriptor() ([]byte, []int) {
-	return file_writ_v1_files_proto_rawDescGZIP(), []int{2}
+	return file_writ_v1_files_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *FileChunk) GetInfo() *FileInfo {
@@ -239,16 +326,18 @@ type WriteRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Target *Target                `protobuf:"bytes,1,opt,name=target,proto3" json:"target,omitempty"`
 	// Zero keeps an existing file's mode.
-	Mode          uint32 `protobuf:"varint,2,opt,name=mode,proto3" json:"mode,omitempty"`
-	Data          []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
-	Last          bool   `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	Mode uint32 `protobuf:"varint,2,opt,name=mode,proto3" json:"mode,omitempty"`
+	Data []byte `protobuf:"bytes,3,opt,name=data,proto3" json:"data,omitempty"`
+	Last bool   `protobuf:"varint,4,opt,name=last,proto3" json:"last,omitempty"`
+	// With the target: as in FileDetails.
+	Attributes    map[string]string `protobuf:"bytes,5,rep,name=attributes,proto3" json:"attributes,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *WriteRequest) Reset() {
 	*x = WriteRequest{}
-	mi := &file_writ_v1_files_proto_msgTypes[3]
+	mi := &file_writ_v1_files_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -260,7 +349,7 @@ func (x *WriteRequest) String() string {
 func (*WriteRequest) ProtoMessage() {}
 
 func (x *WriteRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_files_proto_msgTypes[3]
+	mi := &file_writ_v1_files_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -273,7 +362,7 @@ func (x *WriteRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteRequest.ProtoReflect.Descriptor instead.
 func (*WriteRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_files_proto_rawDescGZIP(), []int{3}
+	return file_writ_v1_files_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *WriteRequest) GetTarget() *Target {
@@ -304,6 +393,13 @@ func (x *WriteRequest) GetLast() bool {
 	return false
 }
 
+func (x *WriteRequest) GetAttributes() map[string]string {
+	if x != nil {
+		return x.Attributes
+	}
+	return nil
+}
+
 type ListResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Entries       []*FileInfo            `protobuf:"bytes,1,rep,name=entries,proto3" json:"entries,omitempty"`
@@ -314,7 +410,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_writ_v1_files_proto_msgTypes[4]
+	mi := &file_writ_v1_files_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -326,7 +422,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_files_proto_msgTypes[4]
+	mi := &file_writ_v1_files_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -339,7 +435,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_files_proto_rawDescGZIP(), []int{4}
+	return file_writ_v1_files_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ListResponse) GetEntries() []*FileInfo {
@@ -366,7 +462,7 @@ type MoveRequest struct {
 
 func (x *MoveRequest) Reset() {
 	*x = MoveRequest{}
-	mi := &file_writ_v1_files_proto_msgTypes[5]
+	mi := &file_writ_v1_files_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -378,7 +474,7 @@ func (x *MoveRequest) String() string {
 func (*MoveRequest) ProtoMessage() {}
 
 func (x *MoveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_files_proto_msgTypes[5]
+	mi := &file_writ_v1_files_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -391,7 +487,7 @@ func (x *MoveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use MoveRequest.ProtoReflect.Descriptor instead.
 func (*MoveRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_files_proto_rawDescGZIP(), []int{5}
+	return file_writ_v1_files_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *MoveRequest) GetFrom() *Target {
@@ -416,7 +512,7 @@ type RemoveResponse struct {
 
 func (x *RemoveResponse) Reset() {
 	*x = RemoveResponse{}
-	mi := &file_writ_v1_files_proto_msgTypes[6]
+	mi := &file_writ_v1_files_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -428,7 +524,7 @@ func (x *RemoveResponse) String() string {
 func (*RemoveResponse) ProtoMessage() {}
 
 func (x *RemoveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_files_proto_msgTypes[6]
+	mi := &file_writ_v1_files_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -441,7 +537,7 @@ func (x *RemoveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveResponse.ProtoReflect.Descriptor instead.
 func (*RemoveResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_files_proto_rawDescGZIP(), []int{6}
+	return file_writ_v1_files_proto_rawDescGZIP(), []int{7}
 }
 
 type FileEvent struct {
@@ -455,7 +551,7 @@ type FileEvent struct {
 
 func (x *FileEvent) Reset() {
 	*x = FileEvent{}
-	mi := &file_writ_v1_files_proto_msgTypes[7]
+	mi := &file_writ_v1_files_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -467,7 +563,7 @@ func (x *FileEvent) String() string {
 func (*FileEvent) ProtoMessage() {}
 
 func (x *FileEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_files_proto_msgTypes[7]
+	mi := &file_writ_v1_files_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -480,7 +576,7 @@ func (x *FileEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileEvent.ProtoReflect.Descriptor instead.
 func (*FileEvent) Descriptor() ([]byte, []int) {
-	return file_writ_v1_files_proto_rawDescGZIP(), []int{7}
+	return file_writ_v1_files_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *FileEvent) GetType() string {
@@ -509,7 +605,7 @@ type FileDenial struct {
 
 func (x *FileDenial) Reset() {
 	*x = FileDenial{}
-	mi := &file_writ_v1_files_proto_msgTypes[8]
+	mi := &file_writ_v1_files_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -521,7 +617,7 @@ func (x *FileDenial) String() string {
 func (*FileDenial) ProtoMessage() {}
 
 func (x *FileDenial) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_files_proto_msgTypes[8]
+	mi := &file_writ_v1_files_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -534,7 +630,7 @@ func (x *FileDenial) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileDenial.ProtoReflect.Descriptor instead.
 func (*FileDenial) Descriptor() ([]byte, []int) {
-	return file_writ_v1_files_proto_rawDescGZIP(), []int{8}
+	return file_writ_v1_files_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *FileDenial) GetPath() string {
@@ -562,12 +658,13 @@ var File_writ_v1_files_proto protoreflect.FileDescriptor
 
 const file_writ_v1_files_proto_rawDesc = "" +
 	"\n" +
-	"\x13writ/v1/files.proto\x12\awrit.v1\"f\n" +
+	"\x13writ/v1/files.proto\x12\awrit.v1\"\x80\x01\n" +
 	"\x06Target\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x1c\n" +
 	"\trecursive\x18\x03 \x01(\bR\trecursive\x12\x16\n" +
-	"\x06offset\x18\x04 \x01(\x03R\x06offset\"\xae\x01\n" +
+	"\x06offset\x18\x04 \x01(\x03R\x06offset\x12\x18\n" +
+	"\adetails\x18\x05 \x01(\bR\adetails\"\xde\x01\n" +
 	"\bFileInfo\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04type\x18\x02 \x01(\tR\x04type\x12\x12\n" +
@@ -575,15 +672,32 @@ const file_writ_v1_files_proto_rawDesc = "" +
 	"\x04mode\x18\x04 \x01(\rR\x04mode\x12\x10\n" +
 	"\x03uid\x18\x05 \x01(\rR\x03uid\x12,\n" +
 	"\x12modified_unix_nano\x18\x06 \x01(\x03R\x10modifiedUnixNano\x12\x12\n" +
-	"\x04link\x18\a \x01(\tR\x04link\"F\n" +
+	"\x04link\x18\a \x01(\tR\x04link\x12.\n" +
+	"\adetails\x18\b \x01(\v2\x14.writ.v1.FileDetailsR\adetails\"\xe9\x01\n" +
+	"\vFileDetails\x12\x14\n" +
+	"\x05owner\x18\x01 \x01(\tR\x05owner\x12\x14\n" +
+	"\x05group\x18\x02 \x01(\tR\x05group\x12D\n" +
+	"\n" +
+	"attributes\x18\x03 \x03(\v2$.writ.v1.FileDetails.AttributesEntryR\n" +
+	"attributes\x12)\n" +
+	"\x06target\x18\x04 \x01(\v2\x11.writ.v1.FileInfoR\x06target\x1a=\n" +
+	"\x0fAttributesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"F\n" +
 	"\tFileChunk\x12%\n" +
 	"\x04info\x18\x01 \x01(\v2\x11.writ.v1.FileInfoR\x04info\x12\x12\n" +
-	"\x04data\x18\x02 \x01(\fR\x04data\"s\n" +
+	"\x04data\x18\x02 \x01(\fR\x04data\"\xf9\x01\n" +
 	"\fWriteRequest\x12'\n" +
 	"\x06target\x18\x01 \x01(\v2\x0f.writ.v1.TargetR\x06target\x12\x12\n" +
 	"\x04mode\x18\x02 \x01(\rR\x04mode\x12\x12\n" +
 	"\x04data\x18\x03 \x01(\fR\x04data\x12\x12\n" +
-	"\x04last\x18\x04 \x01(\bR\x04last\"Y\n" +
+	"\x04last\x18\x04 \x01(\bR\x04last\x12E\n" +
+	"\n" +
+	"attributes\x18\x05 \x03(\v2%.writ.v1.WriteRequest.AttributesEntryR\n" +
+	"attributes\x1a=\n" +
+	"\x0fAttributesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"Y\n" +
 	"\fListResponse\x12+\n" +
 	"\aentries\x18\x01 \x03(\v2\x11.writ.v1.FileInfoR\aentries\x12\x1c\n" +
 	"\ttruncated\x18\x02 \x01(\bR\ttruncated\"B\n" +
@@ -621,44 +735,51 @@ func file_writ_v1_files_proto_rawDescGZIP() []byte {
 	return file_writ_v1_files_proto_rawDescData
 }
 
-var file_writ_v1_files_proto_msgTypes = make([]protoimpl.MessageInfo, 9)
+var file_writ_v1_files_proto_msgTypes = make([]protoimpl.MessageInfo, 12)
 var file_writ_v1_files_proto_goTypes = []any{
 	(*Target)(nil),         // 0: writ.v1.Target
 	(*FileInfo)(nil),       // 1: writ.v1.FileInfo
-	(*FileChunk)(nil),      // 2: writ.v1.FileChunk
-	(*WriteRequest)(nil),   // 3: writ.v1.WriteRequest
-	(*ListResponse)(nil),   // 4: writ.v1.ListResponse
-	(*MoveRequest)(nil),    // 5: writ.v1.MoveRequest
-	(*RemoveResponse)(nil), // 6: writ.v1.RemoveResponse
-	(*FileEvent)(nil),      // 7: writ.v1.FileEvent
-	(*FileDenial)(nil),     // 8: writ.v1.FileDenial
+	(*FileDetails)(nil),    // 2: writ.v1.FileDetails
+	(*FileChunk)(nil),      // 3: writ.v1.FileChunk
+	(*WriteRequest)(nil),   // 4: writ.v1.WriteRequest
+	(*ListResponse)(nil),   // 5: writ.v1.ListResponse
+	(*MoveRequest)(nil),    // 6: writ.v1.MoveRequest
+	(*RemoveResponse)(nil), // 7: writ.v1.RemoveResponse
+	(*FileEvent)(nil),      // 8: writ.v1.FileEvent
+	(*FileDenial)(nil),     // 9: writ.v1.FileDenial
+	nil,                    // 10: writ.v1.FileDetails.AttributesEntry
+	nil,                    // 11: writ.v1.WriteRequest.AttributesEntry
 }
 var file_writ_v1_files_proto_depIdxs = []int32{
-	1,  // 0: writ.v1.FileChunk.info:type_name -> writ.v1.FileInfo
-	0,  // 1: writ.v1.WriteRequest.target:type_name -> writ.v1.Target
-	1,  // 2: writ.v1.ListResponse.entries:type_name -> writ.v1.FileInfo
-	0,  // 3: writ.v1.MoveRequest.from:type_name -> writ.v1.Target
-	0,  // 4: writ.v1.FileService.Read:input_type -> writ.v1.Target
-	3,  // 5: writ.v1.FileService.Write:input_type -> writ.v1.WriteRequest
-	0,  // 6: writ.v1.FileService.Stat:input_type -> writ.v1.Target
-	0,  // 7: writ.v1.FileService.List:input_type -> writ.v1.Target
-	0,  // 8: writ.v1.FileService.MakeDirectory:input_type -> writ.v1.Target
-	5,  // 9: writ.v1.FileService.Move:input_type -> writ.v1.MoveRequest
-	0,  // 10: writ.v1.FileService.Remove:input_type -> writ.v1.Target
-	0,  // 11: writ.v1.FileService.Watch:input_type -> writ.v1.Target
-	2,  // 12: writ.v1.FileService.Read:output_type -> writ.v1.FileChunk
-	1,  // 13: writ.v1.FileService.Write:output_type -> writ.v1.FileInfo
-	1,  // 14: writ.v1.FileService.Stat:output_type -> writ.v1.FileInfo
-	4,  // 15: writ.v1.FileService.List:output_type -> writ.v1.ListResponse
-	1,  // 16: writ.v1.FileService.MakeDirectory:output_type -> writ.v1.FileInfo
-	1,  // 17: writ.v1.FileService.Move:output_type -> writ.v1.FileInfo
-	6,  // 18: writ.v1.FileService.Remove:output_type -> writ.v1.RemoveResponse
-	7,  // 19: writ.v1.FileService.Watch:output_type -> writ.v1.FileEvent
-	12, // [12:20] is the sub-list for method output_type
-	4,  // [4:12] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	2,  // 0: writ.v1.FileInfo.details:type_name -> writ.v1.FileDetails
+	10, // 1: writ.v1.FileDetails.attributes:type_name -> writ.v1.FileDetails.AttributesEntry
+	1,  // 2: writ.v1.FileDetails.target:type_name -> writ.v1.FileInfo
+	1,  // 3: writ.v1.FileChunk.info:type_name -> writ.v1.FileInfo
+	0,  // 4: writ.v1.WriteRequest.target:type_name -> writ.v1.Target
+	11, // 5: writ.v1.WriteRequest.attributes:type_name -> writ.v1.WriteRequest.AttributesEntry
+	1,  // 6: writ.v1.ListResponse.entries:type_name -> writ.v1.FileInfo
+	0,  // 7: writ.v1.MoveRequest.from:type_name -> writ.v1.Target
+	0,  // 8: writ.v1.FileService.Read:input_type -> writ.v1.Target
+	4,  // 9: writ.v1.FileService.Write:input_type -> writ.v1.WriteRequest
+	0,  // 10: writ.v1.FileService.Stat:input_type -> writ.v1.Target
+	0,  // 11: writ.v1.FileService.List:input_type -> writ.v1.Target
+	0,  // 12: writ.v1.FileService.MakeDirectory:input_type -> writ.v1.Target
+	6,  // 13: writ.v1.FileService.Move:input_type -> writ.v1.MoveRequest
+	0,  // 14: writ.v1.FileService.Remove:input_type -> writ.v1.Target
+	0,  // 15: writ.v1.FileService.Watch:input_type -> writ.v1.Target
+	3,  // 16: writ.v1.FileService.Read:output_type -> writ.v1.FileChunk
+	1,  // 17: writ.v1.FileService.Write:output_type -> writ.v1.FileInfo
+	1,  // 18: writ.v1.FileService.Stat:output_type -> writ.v1.FileInfo
+	5,  // 19: writ.v1.FileService.List:output_type -> writ.v1.ListResponse
+	1,  // 20: writ.v1.FileService.MakeDirectory:output_type -> writ.v1.FileInfo
+	1,  // 21: writ.v1.FileService.Move:output_type -> writ.v1.FileInfo
+	7,  // 22: writ.v1.FileService.Remove:output_type -> writ.v1.RemoveResponse
+	8,  // 23: writ.v1.FileService.Watch:output_type -> writ.v1.FileEvent
+	16, // [16:24] is the sub-list for method output_type
+	8,  // [8:16] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_writ_v1_files_proto_init() }
@@ -672,7 +793,7 @@ func file_writ_v1_files_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_files_proto_rawDesc), len(file_writ_v1_files_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   9,
+			NumMessages:   12,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

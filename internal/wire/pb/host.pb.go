@@ -1047,7 +1047,9 @@ type Holding struct {
 	// A grant with terms.
 	Grant string `protobuf:"bytes,1,opt,name=grant,proto3" json:"grant,omitempty"`
 	// By host name.
-	Credentials   map[string]*Credential `protobuf:"bytes,2,rep,name=credentials,proto3" json:"credentials,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Credentials map[string]*Credential `protobuf:"bytes,2,rep,name=credentials,proto3" json:"credentials,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// With standing alone: what to set on all of the sandbox's requests over TLS, by host or *.suffix. The closest one applies.
+	Headers       map[string]*Headers `protobuf:"bytes,3,rep,name=headers,proto3" json:"headers,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1096,6 +1098,57 @@ func (x *Holding) GetCredentials() map[string]*Credential {
 	return nil
 }
 
+func (x *Holding) GetHeaders() map[string]*Headers {
+	if x != nil {
+		return x.Headers
+	}
+	return nil
+}
+
+type Headers struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Values        map[string]string      `protobuf:"bytes,1,rep,name=values,proto3" json:"values,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Headers) Reset() {
+	*x = Headers{}
+	mi := &file_writ_v1_host_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Headers) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Headers) ProtoMessage() {}
+
+func (x *Headers) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Headers.ProtoReflect.Descriptor instead.
+func (*Headers) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Headers) GetValues() map[string]string {
+	if x != nil {
+		return x.Values
+	}
+	return nil
+}
+
 type Credential struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Header        string                 `protobuf:"bytes,1,opt,name=header,proto3" json:"header,omitempty"`
@@ -1106,7 +1159,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_writ_v1_host_proto_msgTypes[16]
+	mi := &file_writ_v1_host_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1118,7 +1171,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[16]
+	mi := &file_writ_v1_host_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1131,7 +1184,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{16}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Credential) GetHeader() string {
@@ -1163,7 +1216,7 @@ type Activation struct {
 
 func (x *Activation) Reset() {
 	*x = Activation{}
-	mi := &file_writ_v1_host_proto_msgTypes[17]
+	mi := &file_writ_v1_host_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1228,7 @@ func (x *Activation) String() string {
 func (*Activation) ProtoMessage() {}
 
 func (x *Activation) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[17]
+	mi := &file_writ_v1_host_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1241,7 @@ func (x *Activation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activation.ProtoReflect.Descriptor instead.
 func (*Activation) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{17}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Activation) GetStanding() *Holding {
@@ -1236,7 +1289,7 @@ type ActivateRequest struct {
 
 func (x *ActivateRequest) Reset() {
 	*x = ActivateRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[18]
+	mi := &file_writ_v1_host_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1248,7 +1301,7 @@ func (x *ActivateRequest) String() string {
 func (*ActivateRequest) ProtoMessage() {}
 
 func (x *ActivateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[18]
+	mi := &file_writ_v1_host_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1261,7 +1314,7 @@ func (x *ActivateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivateRequest.ProtoReflect.Descriptor instead.
 func (*ActivateRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{18}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ActivateRequest) GetKeys() *KeySet {
@@ -1288,7 +1341,7 @@ type ActivateResponse struct {
 
 func (x *ActivateResponse) Reset() {
 	*x = ActivateResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[19]
+	mi := &file_writ_v1_host_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1300,7 +1353,7 @@ func (x *ActivateResponse) String() string {
 func (*ActivateResponse) ProtoMessage() {}
 
 func (x *ActivateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[19]
+	mi := &file_writ_v1_host_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1313,7 +1366,7 @@ func (x *ActivateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivateResponse.ProtoReflect.Descriptor instead.
 func (*ActivateResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{19}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ActivateResponse) GetGuestIdentity() string {
@@ -1331,7 +1384,7 @@ type SetKeysResponse struct {
 
 func (x *SetKeysResponse) Reset() {
 	*x = SetKeysResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[20]
+	mi := &file_writ_v1_host_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1343,7 +1396,7 @@ func (x *SetKeysResponse) String() string {
 func (*SetKeysResponse) ProtoMessage() {}
 
 func (x *SetKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[20]
+	mi := &file_writ_v1_host_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1356,7 +1409,7 @@ func (x *SetKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetKeysResponse.ProtoReflect.Descriptor instead.
 func (*SetKeysResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{20}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{21}
 }
 
 type AwaitJournalRequest struct {
@@ -1368,7 +1421,7 @@ type AwaitJournalRequest struct {
 
 func (x *AwaitJournalRequest) Reset() {
 	*x = AwaitJournalRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[21]
+	mi := &file_writ_v1_host_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1380,7 +1433,7 @@ func (x *AwaitJournalRequest) String() string {
 func (*AwaitJournalRequest) ProtoMessage() {}
 
 func (x *AwaitJournalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[21]
+	mi := &file_writ_v1_host_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1393,7 +1446,7 @@ func (x *AwaitJournalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitJournalRequest.ProtoReflect.Descriptor instead.
 func (*AwaitJournalRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{21}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *AwaitJournalRequest) GetOffset() int64 {
@@ -1411,7 +1464,7 @@ type AwaitJournalResponse struct {
 
 func (x *AwaitJournalResponse) Reset() {
 	*x = AwaitJournalResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[22]
+	mi := &file_writ_v1_host_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1423,7 +1476,7 @@ func (x *AwaitJournalResponse) String() string {
 func (*AwaitJournalResponse) ProtoMessage() {}
 
 func (x *AwaitJournalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[22]
+	mi := &file_writ_v1_host_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1436,7 +1489,7 @@ func (x *AwaitJournalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitJournalResponse.ProtoReflect.Descriptor instead.
 func (*AwaitJournalResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{22}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{23}
 }
 
 type OpenResponse struct {
@@ -1447,7 +1500,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[23]
+	mi := &file_writ_v1_host_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1512,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[23]
+	mi := &file_writ_v1_host_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1525,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{23}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{24}
 }
 
 type CloseRequest struct {
@@ -1483,7 +1536,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[24]
+	mi := &file_writ_v1_host_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1495,7 +1548,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[24]
+	mi := &file_writ_v1_host_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1508,7 +1561,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{24}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{25}
 }
 
 type CloseResponse struct {
@@ -1519,7 +1572,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[25]
+	mi := &file_writ_v1_host_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1584,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[25]
+	mi := &file_writ_v1_host_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1597,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{25}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{26}
 }
 
 var File_writ_v1_host_proto protoreflect.FileDescriptor
@@ -1614,13 +1667,22 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\rReplyResponse\"6\n" +
 	"\x06KeySet\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x12\n" +
-	"\x04jwks\x18\x02 \x01(\fR\x04jwks\"\xb9\x01\n" +
+	"\x04jwks\x18\x02 \x01(\fR\x04jwks\"\xc0\x02\n" +
 	"\aHolding\x12\x14\n" +
 	"\x05grant\x18\x01 \x01(\tR\x05grant\x12C\n" +
-	"\vcredentials\x18\x02 \x03(\v2!.writ.v1.Holding.CredentialsEntryR\vcredentials\x1aS\n" +
+	"\vcredentials\x18\x02 \x03(\v2!.writ.v1.Holding.CredentialsEntryR\vcredentials\x127\n" +
+	"\aheaders\x18\x03 \x03(\v2\x1d.writ.v1.Holding.HeadersEntryR\aheaders\x1aS\n" +
 	"\x10CredentialsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12)\n" +
-	"\x05value\x18\x02 \x01(\v2\x13.writ.v1.CredentialR\x05value:\x028\x01\":\n" +
+	"\x05value\x18\x02 \x01(\v2\x13.writ.v1.CredentialR\x05value:\x028\x01\x1aL\n" +
+	"\fHeadersEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12&\n" +
+	"\x05value\x18\x02 \x01(\v2\x10.writ.v1.HeadersR\x05value:\x028\x01\"z\n" +
+	"\aHeaders\x124\n" +
+	"\x06values\x18\x01 \x03(\v2\x1c.writ.v1.Headers.ValuesEntryR\x06values\x1a9\n" +
+	"\vValuesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\":\n" +
 	"\n" +
 	"Credential\x12\x16\n" +
 	"\x06header\x18\x01 \x01(\tR\x06header\x12\x14\n" +
@@ -1680,7 +1742,7 @@ func file_writ_v1_host_proto_rawDescGZIP() []byte {
 }
 
 var file_writ_v1_host_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_writ_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_writ_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
 var file_writ_v1_host_proto_goTypes = []any{
 	(Origin)(0),                  // 0: writ.v1.Origin
 	(*Boot)(nil),                 // 1: writ.v1.Boot
@@ -1699,56 +1761,62 @@ var file_writ_v1_host_proto_goTypes = []any{
 	(*ReplyResponse)(nil),        // 14: writ.v1.ReplyResponse
 	(*KeySet)(nil),               // 15: writ.v1.KeySet
 	(*Holding)(nil),              // 16: writ.v1.Holding
-	(*Credential)(nil),           // 17: writ.v1.Credential
-	(*Activation)(nil),           // 18: writ.v1.Activation
-	(*ActivateRequest)(nil),      // 19: writ.v1.ActivateRequest
-	(*ActivateResponse)(nil),     // 20: writ.v1.ActivateResponse
-	(*SetKeysResponse)(nil),      // 21: writ.v1.SetKeysResponse
-	(*AwaitJournalRequest)(nil),  // 22: writ.v1.AwaitJournalRequest
-	(*AwaitJournalResponse)(nil), // 23: writ.v1.AwaitJournalResponse
-	(*OpenResponse)(nil),         // 24: writ.v1.OpenResponse
-	(*CloseRequest)(nil),         // 25: writ.v1.CloseRequest
-	(*CloseResponse)(nil),        // 26: writ.v1.CloseResponse
-	nil,                          // 27: writ.v1.Holding.CredentialsEntry
-	nil,                          // 28: writ.v1.Activation.StepsEntry
-	(*Mount)(nil),                // 29: writ.v1.Mount
+	(*Headers)(nil),              // 17: writ.v1.Headers
+	(*Credential)(nil),           // 18: writ.v1.Credential
+	(*Activation)(nil),           // 19: writ.v1.Activation
+	(*ActivateRequest)(nil),      // 20: writ.v1.ActivateRequest
+	(*ActivateResponse)(nil),     // 21: writ.v1.ActivateResponse
+	(*SetKeysResponse)(nil),      // 22: writ.v1.SetKeysResponse
+	(*AwaitJournalRequest)(nil),  // 23: writ.v1.AwaitJournalRequest
+	(*AwaitJournalResponse)(nil), // 24: writ.v1.AwaitJournalResponse
+	(*OpenResponse)(nil),         // 25: writ.v1.OpenResponse
+	(*CloseRequest)(nil),         // 26: writ.v1.CloseRequest
+	(*CloseResponse)(nil),        // 27: writ.v1.CloseResponse
+	nil,                          // 28: writ.v1.Holding.CredentialsEntry
+	nil,                          // 29: writ.v1.Holding.HeadersEntry
+	nil,                          // 30: writ.v1.Headers.ValuesEntry
+	nil,                          // 31: writ.v1.Activation.StepsEntry
+	(*Mount)(nil),                // 32: writ.v1.Mount
 }
 var file_writ_v1_host_proto_depIdxs = []int32{
 	5,  // 0: writ.v1.Boot.limits:type_name -> writ.v1.Limits
-	29, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
+	32, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
 	0,  // 2: writ.v1.Boot.origin:type_name -> writ.v1.Origin
 	3,  // 3: writ.v1.HostState.steps:type_name -> writ.v1.StepState
 	12, // 4: writ.v1.Ask.held:type_name -> writ.v1.Held
-	27, // 5: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
-	16, // 6: writ.v1.Activation.standing:type_name -> writ.v1.Holding
-	28, // 7: writ.v1.Activation.steps:type_name -> writ.v1.Activation.StepsEntry
-	15, // 8: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
-	18, // 9: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
-	17, // 10: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
-	16, // 11: writ.v1.Activation.StepsEntry.value:type_name -> writ.v1.Holding
-	19, // 12: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
-	6,  // 13: writ.v1.HostService.Save:input_type -> writ.v1.SaveRequest
-	8,  // 14: writ.v1.HostService.Retain:input_type -> writ.v1.RetainRequest
-	15, // 15: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
-	22, // 16: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
-	10, // 17: writ.v1.HostService.Asks:input_type -> writ.v1.AsksRequest
-	13, // 18: writ.v1.HostService.Reply:input_type -> writ.v1.Answer
-	16, // 19: writ.v1.StepService.Open:input_type -> writ.v1.Holding
-	25, // 20: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
-	20, // 21: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
-	7,  // 22: writ.v1.HostService.Save:output_type -> writ.v1.HostSaveResponse
-	9,  // 23: writ.v1.HostService.Retain:output_type -> writ.v1.RetainResponse
-	21, // 24: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
-	23, // 25: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
-	11, // 26: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
-	14, // 27: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
-	24, // 28: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
-	26, // 29: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
-	21, // [21:30] is the sub-list for method output_type
-	12, // [12:21] is the sub-list for method input_type
-	12, // [12:12] is the sub-list for extension type_name
-	12, // [12:12] is the sub-list for extension extendee
-	0,  // [0:12] is the sub-list for field type_name
+	28, // 5: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
+	29, // 6: writ.v1.Holding.headers:type_name -> writ.v1.Holding.HeadersEntry
+	30, // 7: writ.v1.Headers.values:type_name -> writ.v1.Headers.ValuesEntry
+	16, // 8: writ.v1.Activation.standing:type_name -> writ.v1.Holding
+	31, // 9: writ.v1.Activation.steps:type_name -> writ.v1.Activation.StepsEntry
+	15, // 10: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
+	19, // 11: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
+	18, // 12: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
+	17, // 13: writ.v1.Holding.HeadersEntry.value:type_name -> writ.v1.Headers
+	16, // 14: writ.v1.Activation.StepsEntry.value:type_name -> writ.v1.Holding
+	20, // 15: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
+	6,  // 16: writ.v1.HostService.Save:input_type -> writ.v1.SaveRequest
+	8,  // 17: writ.v1.HostService.Retain:input_type -> writ.v1.RetainRequest
+	15, // 18: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
+	23, // 19: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
+	10, // 20: writ.v1.HostService.Asks:input_type -> writ.v1.AsksRequest
+	13, // 21: writ.v1.HostService.Reply:input_type -> writ.v1.Answer
+	16, // 22: writ.v1.StepService.Open:input_type -> writ.v1.Holding
+	26, // 23: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
+	21, // 24: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
+	7,  // 25: writ.v1.HostService.Save:output_type -> writ.v1.HostSaveResponse
+	9,  // 26: writ.v1.HostService.Retain:output_type -> writ.v1.RetainResponse
+	22, // 27: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
+	24, // 28: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
+	11, // 29: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
+	14, // 30: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
+	25, // 31: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
+	27, // 32: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
+	24, // [24:33] is the sub-list for method output_type
+	15, // [15:24] is the sub-list for method input_type
+	15, // [15:15] is the sub-list for extension type_name
+	15, // [15:15] is the sub-list for extension extendee
+	0,  // [0:15] is the sub-list for field type_name
 }
 
 func init() { file_writ_v1_host_proto_init() }
@@ -1770,7 +1838,7 @@ func file_writ_v1_host_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_host_proto_rawDesc), len(file_writ_v1_host_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   28,
+			NumMessages:   31,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

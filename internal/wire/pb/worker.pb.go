@@ -167,9 +167,11 @@ type StartRequest struct {
 	// Whether the run's policy gives the host anything to ask.
 	Asks bool `protobuf:"varint,4,opt,name=asks,proto3" json:"asks,omitempty"`
 	// The worker's, when the execution was placed there.
-	Session       int64     `protobuf:"varint,5,opt,name=session,proto3" json:"session,omitempty"`
-	Origin        Origin    `protobuf:"varint,6,opt,name=origin,proto3,enum=writ.v1.Origin" json:"origin,omitempty"`
-	Snapshot      *Manifest `protobuf:"bytes,7,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	Session  int64     `protobuf:"varint,5,opt,name=session,proto3" json:"session,omitempty"`
+	Origin   Origin    `protobuf:"varint,6,opt,name=origin,proto3,enum=writ.v1.Origin" json:"origin,omitempty"`
+	Snapshot *Manifest `protobuf:"bytes,7,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	// Their sources are the IDs of volumes.
+	Volumes       []*Mount `protobuf:"bytes,8,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -249,6 +251,13 @@ func (x *StartRequest) GetOrigin() Origin {
 func (x *StartRequest) GetSnapshot() *Manifest {
 	if x != nil {
 		return x.Snapshot
+	}
+	return nil
+}
+
+func (x *StartRequest) GetVolumes() []*Mount {
+	if x != nil {
+		return x.Volumes
 	}
 	return nil
 }
@@ -1345,7 +1354,7 @@ var File_writ_v1_worker_proto protoreflect.FileDescriptor
 
 const file_writ_v1_worker_proto_rawDesc = "" +
 	"\n" +
-	"\x14writ/v1/worker.proto\x12\awrit.v1\x1a\x12writ/v1/host.proto\"\x99\x01\n" +
+	"\x14writ/v1/worker.proto\x12\awrit.v1\x1a\x13writ/v1/guest.proto\x1a\x12writ/v1/host.proto\"\x99\x01\n" +
 	"\bManifest\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x05R\aversion\x12\x1a\n" +
 	"\bsnapshot\x18\x02 \x01(\tR\bsnapshot\x12\x18\n" +
@@ -1355,7 +1364,7 @@ const file_writ_v1_worker_proto_rawDesc = "" +
 	"\x04Part\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
-	"\x06sha256\x18\x03 \x01(\fR\x06sha256\"\x9d\x02\n" +
+	"\x06sha256\x18\x03 \x01(\fR\x06sha256\"\xc7\x02\n" +
 	"\fStartRequest\x123\n" +
 	"\n" +
 	"activation\x18\x01 \x01(\v2\x13.writ.v1.ActivationR\n" +
@@ -1365,7 +1374,8 @@ const file_writ_v1_worker_proto_rawDesc = "" +
 	"\x04asks\x18\x04 \x01(\bR\x04asks\x12\x18\n" +
 	"\asession\x18\x05 \x01(\x03R\asession\x12'\n" +
 	"\x06origin\x18\x06 \x01(\x0e2\x0f.writ.v1.OriginR\x06origin\x12-\n" +
-	"\bsnapshot\x18\a \x01(\v2\x11.writ.v1.ManifestR\bsnapshot\"\x0f\n" +
+	"\bsnapshot\x18\a \x01(\v2\x11.writ.v1.ManifestR\bsnapshot\x12(\n" +
+	"\avolumes\x18\b \x03(\v2\x0e.writ.v1.MountR\avolumes\"\x0f\n" +
 	"\rStartResponse\"\r\n" +
 	"\vStopRequest\"\x0e\n" +
 	"\fStopResponse\"\x0e\n" +
@@ -1491,10 +1501,11 @@ var file_writ_v1_worker_proto_goTypes = []any{
 	(*Activation)(nil),       // 23: writ.v1.Activation
 	(*Limits)(nil),           // 24: writ.v1.Limits
 	(Origin)(0),              // 25: writ.v1.Origin
-	(*KeySet)(nil),           // 26: writ.v1.KeySet
-	(*Ask)(nil),              // 27: writ.v1.Ask
-	(*SaveRequest)(nil),      // 28: writ.v1.SaveRequest
-	(*Answer)(nil),           // 29: writ.v1.Answer
+	(*Mount)(nil),            // 26: writ.v1.Mount
+	(*KeySet)(nil),           // 27: writ.v1.KeySet
+	(*Ask)(nil),              // 28: writ.v1.Ask
+	(*SaveRequest)(nil),      // 29: writ.v1.SaveRequest
+	(*Answer)(nil),           // 30: writ.v1.Answer
 }
 var file_writ_v1_worker_proto_depIdxs = []int32{
 	1,  // 0: writ.v1.Manifest.parts:type_name -> writ.v1.Part
@@ -1502,44 +1513,45 @@ var file_writ_v1_worker_proto_depIdxs = []int32{
 	24, // 2: writ.v1.StartRequest.limits:type_name -> writ.v1.Limits
 	25, // 3: writ.v1.StartRequest.origin:type_name -> writ.v1.Origin
 	0,  // 4: writ.v1.StartRequest.snapshot:type_name -> writ.v1.Manifest
-	10, // 5: writ.v1.RegisterRequest.executions:type_name -> writ.v1.Execution
-	26, // 6: writ.v1.RegisterResponse.keys:type_name -> writ.v1.KeySet
-	13, // 7: writ.v1.RegisterResponse.wanted:type_name -> writ.v1.Wanted
-	10, // 8: writ.v1.Wanted.execution:type_name -> writ.v1.Execution
-	15, // 9: writ.v1.RenewRequest.idle:type_name -> writ.v1.Idle
-	10, // 10: writ.v1.Idle.execution:type_name -> writ.v1.Execution
-	26, // 11: writ.v1.RenewResponse.keys:type_name -> writ.v1.KeySet
-	10, // 12: writ.v1.ReportRequest.execution:type_name -> writ.v1.Execution
-	20, // 13: writ.v1.ReportRequest.ending:type_name -> writ.v1.Ending
-	10, // 14: writ.v1.ConsultRequest.execution:type_name -> writ.v1.Execution
-	27, // 15: writ.v1.ConsultRequest.ask:type_name -> writ.v1.Ask
-	2,  // 16: writ.v1.WorkerService.Start:input_type -> writ.v1.StartRequest
-	23, // 17: writ.v1.WorkerService.Activate:input_type -> writ.v1.Activation
-	28, // 18: writ.v1.WorkerService.Save:input_type -> writ.v1.SaveRequest
-	4,  // 19: writ.v1.WorkerService.Stop:input_type -> writ.v1.StopRequest
-	6,  // 20: writ.v1.WorkerService.Flush:input_type -> writ.v1.FlushRequest
-	8,  // 21: writ.v1.ControlService.Join:input_type -> writ.v1.JoinRequest
-	11, // 22: writ.v1.ControlService.Register:input_type -> writ.v1.RegisterRequest
-	14, // 23: writ.v1.ControlService.Renew:input_type -> writ.v1.RenewRequest
-	17, // 24: writ.v1.ControlService.Listen:input_type -> writ.v1.ListenRequest
-	19, // 25: writ.v1.ControlService.Report:input_type -> writ.v1.ReportRequest
-	22, // 26: writ.v1.ControlService.Consult:input_type -> writ.v1.ConsultRequest
-	3,  // 27: writ.v1.WorkerService.Start:output_type -> writ.v1.StartResponse
-	3,  // 28: writ.v1.WorkerService.Activate:output_type -> writ.v1.StartResponse
-	0,  // 29: writ.v1.WorkerService.Save:output_type -> writ.v1.Manifest
-	5,  // 30: writ.v1.WorkerService.Stop:output_type -> writ.v1.StopResponse
-	7,  // 31: writ.v1.WorkerService.Flush:output_type -> writ.v1.FlushResponse
-	9,  // 32: writ.v1.ControlService.Join:output_type -> writ.v1.JoinResponse
-	12, // 33: writ.v1.ControlService.Register:output_type -> writ.v1.RegisterResponse
-	16, // 34: writ.v1.ControlService.Renew:output_type -> writ.v1.RenewResponse
-	18, // 35: writ.v1.ControlService.Listen:output_type -> writ.v1.ListenResponse
-	21, // 36: writ.v1.ControlService.Report:output_type -> writ.v1.ReportResponse
-	29, // 37: writ.v1.ControlService.Consult:output_type -> writ.v1.Answer
-	27, // [27:38] is the sub-list for method output_type
-	16, // [16:27] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	26, // 5: writ.v1.StartRequest.volumes:type_name -> writ.v1.Mount
+	10, // 6: writ.v1.RegisterRequest.executions:type_name -> writ.v1.Execution
+	27, // 7: writ.v1.RegisterResponse.keys:type_name -> writ.v1.KeySet
+	13, // 8: writ.v1.RegisterResponse.wanted:type_name -> writ.v1.Wanted
+	10, // 9: writ.v1.Wanted.execution:type_name -> writ.v1.Execution
+	15, // 10: writ.v1.RenewRequest.idle:type_name -> writ.v1.Idle
+	10, // 11: writ.v1.Idle.execution:type_name -> writ.v1.Execution
+	27, // 12: writ.v1.RenewResponse.keys:type_name -> writ.v1.KeySet
+	10, // 13: writ.v1.ReportRequest.execution:type_name -> writ.v1.Execution
+	20, // 14: writ.v1.ReportRequest.ending:type_name -> writ.v1.Ending
+	10, // 15: writ.v1.ConsultRequest.execution:type_name -> writ.v1.Execution
+	28, // 16: writ.v1.ConsultRequest.ask:type_name -> writ.v1.Ask
+	2,  // 17: writ.v1.WorkerService.Start:input_type -> writ.v1.StartRequest
+	23, // 18: writ.v1.WorkerService.Activate:input_type -> writ.v1.Activation
+	29, // 19: writ.v1.WorkerService.Save:input_type -> writ.v1.SaveRequest
+	4,  // 20: writ.v1.WorkerService.Stop:input_type -> writ.v1.StopRequest
+	6,  // 21: writ.v1.WorkerService.Flush:input_type -> writ.v1.FlushRequest
+	8,  // 22: writ.v1.ControlService.Join:input_type -> writ.v1.JoinRequest
+	11, // 23: writ.v1.ControlService.Register:input_type -> writ.v1.RegisterRequest
+	14, // 24: writ.v1.ControlService.Renew:input_type -> writ.v1.RenewRequest
+	17, // 25: writ.v1.ControlService.Listen:input_type -> writ.v1.ListenRequest
+	19, // 26: writ.v1.ControlService.Report:input_type -> writ.v1.ReportRequest
+	22, // 27: writ.v1.ControlService.Consult:input_type -> writ.v1.ConsultRequest
+	3,  // 28: writ.v1.WorkerService.Start:output_type -> writ.v1.StartResponse
+	3,  // 29: writ.v1.WorkerService.Activate:output_type -> writ.v1.StartResponse
+	0,  // 30: writ.v1.WorkerService.Save:output_type -> writ.v1.Manifest
+	5,  // 31: writ.v1.WorkerService.Stop:output_type -> writ.v1.StopResponse
+	7,  // 32: writ.v1.WorkerService.Flush:output_type -> writ.v1.FlushResponse
+	9,  // 33: writ.v1.ControlService.Join:output_type -> writ.v1.JoinResponse
+	12, // 34: writ.v1.ControlService.Register:output_type -> writ.v1.RegisterResponse
+	16, // 35: writ.v1.ControlService.Renew:output_type -> writ.v1.RenewResponse
+	18, // 36: writ.v1.ControlService.Listen:output_type -> writ.v1.ListenResponse
+	21, // 37: writ.v1.ControlService.Report:output_type -> writ.v1.ReportResponse
+	30, // 38: writ.v1.ControlService.Consult:output_type -> writ.v1.Answer
+	28, // [28:39] is the sub-list for method output_type
+	17, // [17:28] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_writ_v1_worker_proto_init() }
@@ -1547,6 +1559,7 @@ func file_writ_v1_worker_proto_init() {
 	if File_writ_v1_worker_proto != nil {
 		return
 	}
+	file_writ_v1_guest_proto_init()
 	file_writ_v1_host_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{

@@ -1,0 +1,159 @@
+package e2b
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/writ-sandbox/writ/internal/api/passage"
+	"github.com/writ-sandbox/writ/internal/control/access"
+	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/ports"
+	"github.com/writ-sandbox/writ/internal/control/router"
+	"github.com/writ-sandbox/writ/internal/control/store"
+)
+
+// The port of E2B's agent, which this door stands in for, and the headers of calls to any of a sandbox's ports.
+const (
+	envdPort      = 49983
+	sandboxHeader = "E2b-Sandbox-Id"
+	portHeader    = "E2b-Sandbox-Port"
+	accessHeader  = "X-Access-Token"
+	trafficHeader = "E2b-Traffic-Access-Token"
+)
+
+// visit is an authenticated call to a sandbox.
+type visit struct {
+	caller  access.Caller
+	sandbox store.Sandbox
+	user    string
+}
+
+type visitKey struct{}
+
+func visitOf(ctx context.Context) visit {
+	v, _ := ctx.Value(visitKey{}).(visit)
+	return v
+}
+
+// serveSandbox reports whether the request was for a port of a sandbox, and this door's to answer.
+func (d *door) serveSandbox(w http.ResponseWriter, r *http.Request) bool {
+	named := r.Header.Get(sandboxHeader) != ""
+	at, err := ports.AddressOf(r.Host, r.Header.Get(sandboxHeader), cmp.Or(r.Header.Get(portHeader), strconv.Itoa(envdPort)))
+	switch unnamedFile := r.URL.Path == "/files" && !ports.IsHost(r.Host); {
+	case err != nil && named:
+		d.fail(w, errNotRunning)
+	case err != nil && unnamedFile:
+		d.serveInside(w, r, ports.Address{Port: envdPort})
+	case err != nil:
+		return false
+	case d.inside[at.Port] != nil:
+		d.serveInside(w, r, at)
+	default:
+		return d.servePort(w, r, at, named)
+	}
+	return true
+}
+
+func (d *door) serveInside(w http.ResponseWriter, r *http.Request, at ports.Address) {
+	inert(w)
+	if r.URL.Path == "/health" && at.Sandbox != "" {
+		d.health(w, r, at.Sandbox)
+		return
+	}
+	v, err := d.admit(r, at)
+	if err == nil && (router.RequireLive(v.sandbox) != nil || (v.sandbox.State == store.Paused && !v.sandbox.ResumeOnDemand)) {
+		err = errNotRunning
+	}
+	if _, pattern := d.inside[at.Port].Handler(r); err == nil && pattern == "" {
+		err = fault.New(fault.NotFound, "Writ does not support this call of E2B's: %s %.200s", r.Method, r.URL.Path)
+	}
+	if err != nil {
+		d.fail(w, err)
+		return
+	}
+	d.inside[at.Port].ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitKey{}, v)))
+}
+
+func (d *door) admit(r *http.Request, at ports.Address) (v visit, err error) {
+	purpose, token := access.ForCommands, r.Header.Get(accessHeader)
+	switch {
+	case token != "":
+	case at.Port != envdPort:
+		// The code interpreter's SDKs send only this one with most calls.
+		purpose, token = access.ForPorts, r.Header.Get(trafficHeader)
+	case r.URL.Path == "/files":
+		if at.Sandbox, token, err = d.signer(r, at.Sandbox); err != nil {
+			return v, err
+		}
+	}
+	v.user, _, _ = r.BasicAuth()
+	v.user = cmp.Or(r.URL.Query().Get("username"), v.user)
+	v.caller, v.sandbox, err = d.Tokens.Bearer(r.Context(), at.Sandbox, purpose, token)
+	return v, err
+}
+
+// signer finds the token that a URL was signed with. On a single port the URL names no sandbox.
+func (d *door) signer(r *http.Request, sandbox string) (_, token string, err error) {
+	query, operation := r.URL.Query(), "write"
+	if r.Method != http.MethodPost {
+		operation = "read"
+	}
+	expiry := query.Get("signature_expiration")
+	signs := func(token string) bool {
+		sum := sha256.Sum256([]byte(strings.TrimSuffix(strings.Join([]string{query.Get("path"), operation, query.Get("username"), token, expiry}, ":"), ":")))
+		return hmac.Equal([]byte(query.Get("signature")), []byte("v1_"+base64.RawStdEncoding.EncodeToString(sum[:])))
+	}
+	switch token = d.Tokens.For(sandbox, access.ForCommands); {
+	case !query.Has("signature"), sandbox != "" && !signs(token):
+		err = access.ErrBadToken
+	case sandbox != "":
+	case d.searches.Wait(r.Context()) != nil:
+		err = context.Canceled
+	default:
+		sandbox, token, err = d.Tokens.Find(r.Context(), signs)
+	}
+	if seconds, malformed := strconv.ParseInt(expiry, 10, 64); err == nil && expiry != "" && (malformed != nil || seconds < time.Now().Unix()) {
+		err = &problem{Code: http.StatusUnauthorized, Message: "signature is already expired"}
+	}
+	return sandbox, token, err
+}
+
+// health needs no token at E2B, and so tells whoever has a sandbox's ID whether it runs.
+func (d *door) health(w http.ResponseWriter, r *http.Request, id string) {
+	sandbox, err := d.Ports.Store.Sandbox(r.Context(), id)
+	ownDoor := sandbox.Settings.E2B != nil || hmac.Equal([]byte(r.Header.Get(accessHeader)), []byte(d.Tokens.For(id, access.ForCommands)))
+	if errors.Is(err, store.ErrNotFound) || (err == nil && (!ownDoor || router.RequireLive(sandbox) != nil || sandbox.State == store.Paused)) {
+		err = errNotRunning
+	}
+	d.answer(w, noContent, err)
+}
+
+// servePort leaves to the other door a request that has none of this one's marks.
+func (d *door) servePort(w http.ResponseWriter, r *http.Request, at ports.Address, named bool) bool {
+	ctx, token := r.Context(), r.Header.Get(trafficHeader)
+	if sandbox, _ := d.Ports.Store.Sandbox(ctx, at.Sandbox); !named && token == "" && (sandbox.Settings.E2B == nil || passage.HasCredential(r)) {
+		return false
+	}
+	caller, _, err := d.Tokens.Bearer(ctx, at.Sandbox, access.ForPorts, token)
+	if errors.Is(err, access.ErrBadToken) {
+		caller, err = d.Ports.Anybody(ctx, at)
+	}
+	if errors.Is(err, ports.ErrUnauthenticated) {
+		err = fault.New(fault.NotPermitted, "the port is not public, and needs the header %s", trafficHeader)
+	}
+	if err == nil {
+		err = passage.Pass(w, r, d.Ports, caller, at, d.failInside)
+	}
+	if err != nil {
+		d.failInside(w, err)
+	}
+	return true
+}
