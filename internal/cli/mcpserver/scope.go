@@ -1,0 +1,71 @@
+package mcpserver
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/authority/policy"
+)
+
+// maxDescribed bounds each list in the description of a scope.
+const maxDescribed = 100
+
+// describeScope tells the model what it can ask for, and nothing of the policy's upstreams or credentials.
+// It reads the ledger, which has the version of the policy that the run began with.
+func describeScope(ctx context.Context, c *client.Client, id string) (string, error) {
+	run, err := c.Run(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	export, err := c.Ledger(ctx, id)
+	if err != nil {
+		return "", err
+	}
+	defer export.Close()
+	var started ledger.Entry
+	if err := json.NewDecoder(export).Decode(&started); err != nil {
+		return "", fmt.Errorf("read the run's ledger: %w", err)
+	}
+	p, err := policy.Parse(started.Policy)
+	if err != nil {
+		return "", fmt.Errorf("read the run's policy: %w", err)
+	}
+	var text strings.Builder
+	describe(&text, `"allow" may ask for any part of`, p.Scope)
+	if started.Scope != nil {
+		describe(&text, "This run is further limited, in all that it holds, to", policy.Entries(*started.Scope))
+	}
+	describe(&text, "Every call also holds", p.EveryStep)
+	var negotiable []capability.Capability
+	for _, rule := range p.Escalation {
+		if rule.Decision != policy.Deny {
+			negotiable = append(negotiable, rule.Within...)
+		}
+	}
+	describe(&text, `With "escalate", it may also be granted`, policy.Entries(negotiable))
+	describe(&text, "It is never granted", policy.Entries(p.Forbid))
+	fmt.Fprintf(&text, "A call lasts at most %s, and no more than %s unless it sets ttl_seconds.\n", run.Budget.MaxTTL, policy.DefaultTTL)
+	return text.String(), nil
+}
+
+func describe(text *strings.Builder, heading string, entries []policy.Entry) {
+	text.WriteString(heading + ":\n")
+	if len(entries) == 0 {
+		text.WriteString("  (nothing)\n")
+	}
+	for _, entry := range entries[:min(len(entries), maxDescribed)] {
+		text.WriteString("  " + entry.Capability.String())
+		if entry.When != "" {
+			text.WriteString("    (only when " + entry.When + ")")
+		}
+		text.WriteString("\n")
+	}
+	if len(entries) > maxDescribed {
+		fmt.Fprintf(text, "  (and %d more)\n", len(entries)-maxDescribed)
+	}
+}
