@@ -68,7 +68,12 @@ func parsePrefix(text string) (netip.Prefix, bool) {
 		return netip.PrefixFrom(address.Unmap(), address.Unmap().BitLen()), true
 	}
 	prefix, err := netip.ParsePrefix(text)
-	return prefix.Masked(), err == nil
+	// Addresses are judged unwrapped, so a wrapped range would match none.
+	if prefix = prefix.Masked(); prefix.Addr().Is4In6() {
+		const wrapperBits = 96
+		prefix = netip.PrefixFrom(prefix.Addr().Unmap(), prefix.Bits()-wrapperBits)
+	}
+	return prefix, err == nil
 }
 
 // DeniesAll reports whether only what is allowed passes.
@@ -77,8 +82,28 @@ func (f Filter) DeniesAll() bool {
 }
 
 // Passes judges a connection to a canonical host, at the address that is really dialled.
+// That differs from a host which is itself an address only behind an origin, and then either can deny.
 func (f Filter) Passes(host string, address netip.Addr) bool {
-	has := func(p netip.Prefix) bool { return p.Contains(address.Unmap().WithZone("")) }
-	return slices.ContainsFunc(f.Names, func(pattern string) bool { return capability.MatchHost(pattern, host) }) ||
-		slices.ContainsFunc(f.Allow, has) || !slices.ContainsFunc(f.Deny, has)
+	return f.allowsHost(host) || !f.Refuses(host) && (has(f.Allow, address) || !has(f.Deny, address))
+}
+
+// Refuses reports whether a host passes at no address, so that its name need not leave in a lookup.
+func (f Filter) Refuses(host string) bool {
+	if f.allowsHost(host) {
+		return false
+	}
+	if literal, err := netip.ParseAddr(host); err == nil {
+		return has(f.Deny, literal)
+	}
+	return len(f.Allow) == 0 && f.DeniesAll()
+}
+
+func (f Filter) allowsHost(host string) bool {
+	literal, err := netip.ParseAddr(host)
+	return err == nil && has(f.Allow, literal) ||
+		slices.ContainsFunc(f.Names, func(pattern string) bool { return capability.MatchHost(pattern, host) })
+}
+
+func has(ranges []netip.Prefix, address netip.Addr) bool {
+	return slices.ContainsFunc(ranges, func(p netip.Prefix) bool { return p.Contains(address.Unmap().WithZone("")) })
 }

@@ -3,7 +3,11 @@ package timeline
 import (
 	"cmp"
 	"fmt"
+	"net/netip"
+	"slices"
+	"strings"
 
+	"github.com/writ-sandbox/writ/internal/authority/egress"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 )
@@ -30,6 +34,22 @@ func (t *timeline) executionStarted(e ledger.Entry) {
 		place += fmt.Sprintf("%s, as generation %d", labelled(" by ", e.By), route.Generation)
 	}
 	t.line(e, "sandbox %s %s%s", e.Sandbox, verb, place)
+	t.egress(e.Egress)
+}
+
+// egress shows a sandbox's own filter, and reports whether it denies anything.
+func (t *timeline) egress(f egress.Filter) bool {
+	if len(f.Deny) == 0 {
+		return false
+	}
+	texts := func(ranges []netip.Prefix) (all []string) {
+		for _, one := range ranges {
+			all = append(all, one.String())
+		}
+		return all
+	}
+	t.detail("denies %s%s", strings.Join(texts(f.Deny), ", "), labelled("; but for ", strings.Join(slices.Concat(f.Names, texts(f.Allow)), ", ")))
+	return true
 }
 
 func (t *timeline) executionEnded(e ledger.Entry) {

@@ -85,6 +85,11 @@ func (t *timeline) event(e ledger.Entry) {
 		t.line(e, "sandbox %s reactivated%s, as attempt %d%s", e.Sandbox, labelled(" by ", e.By), routeOf(e).Attempt, explain(e.Action))
 	case ledger.SnapshotTaken:
 		t.line(e, "sandbox %s saved%s as snapshot %s", e.Sandbox, labelled(" by ", e.By), e.Snapshot)
+	case ledger.EgressChanged:
+		t.line(e, "the network settings of sandbox %s changed%s", e.Sandbox, labelled(" by ", e.By))
+		if !t.egress(e.Egress) {
+			t.detail("they deny nothing")
+		}
 	case ledger.PortShared:
 		t.portShared(e)
 	case ledger.StepRegranted:

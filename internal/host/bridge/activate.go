@@ -12,6 +12,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/writ-sandbox/writ/internal/authority/certs"
+	"github.com/writ-sandbox/writ/internal/authority/egress"
 	"github.com/writ-sandbox/writ/internal/authority/grant"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/host/gateway"
@@ -58,6 +59,15 @@ func (b *Bridge) Activate(ctx context.Context, request *pb.ActivateRequest) (*pb
 type holding struct {
 	grant.Grant
 	credentials map[string]*pb.Credential
+	headers     egress.Headers
+}
+
+func newHolding(verified grant.Grant, signed *pb.Holding) holding {
+	held := holding{verified, signed.GetCredentials(), egress.Headers{}}
+	for pattern, headers := range signed.GetHeaders() {
+		held.headers[pattern] = headers.GetValues()
+	}
+	return held
 }
 
 func (b *Bridge) verify(activation *pb.Activation) (_ holding, steps []holding, err error) {
@@ -72,12 +82,12 @@ func (b *Bridge) verify(activation *pb.Activation) (_ holding, steps []holding, 
 		}
 		// A loan needs its borrower to be open.
 		if step.Terms.Borrower != nil {
-			steps = append(steps, holding{step, signed.GetCredentials()})
+			steps = append(steps, newHolding(step, signed))
 		} else {
-			steps = slices.Insert(steps, 0, holding{step, signed.GetCredentials()})
+			steps = slices.Insert(steps, 0, newHolding(step, signed))
 		}
 	}
-	return holding{held, activation.GetStanding().GetCredentials()}, steps, nil
+	return newHolding(held, activation.GetStanding()), steps, nil
 }
 
 // begin connects the guest's network last, when its steps are as the control plane has them.
@@ -112,6 +122,7 @@ func (b *Bridge) begin(ctx context.Context, activation *pb.Activation, held hold
 			err = cmp.Or(err, s.close(inherited.GetStep()))
 		}
 	}
+	s.gateway.Restrict(held.Terms.Egress, held.headers)
 	if err = cmp.Or(err, s.install(s.lookup(standing), held.Grant, held.credentials)); err != nil {
 		return "", err
 	}
@@ -130,7 +141,7 @@ func (b *Bridge) begin(ctx context.Context, activation *pb.Activation, held hold
 // openAll has no error: a step that cannot be opened is closed, and its next use says so.
 func (s *steps) openAll(all []holding) {
 	for _, held := range all {
-		_ = s.open(held.Grant, held.credentials)
+		_ = s.open(held)
 	}
 }
 

@@ -171,7 +171,7 @@ func (s stepService) Open(ctx context.Context, holding *pb.Holding) (*pb.OpenRes
 	if err != nil || held.Route != call.Route || held.Step != call.Step {
 		return nil, errOthersGrant
 	}
-	return &pb.OpenResponse{}, s.steps.Load().open(held, holding.GetCredentials())
+	return &pb.OpenResponse{}, s.steps.Load().open(newHolding(held, holding))
 }
 
 func (s stepService) Close(ctx context.Context, _ *pb.CloseRequest) (*pb.CloseResponse, error) {

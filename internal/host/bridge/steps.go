@@ -121,7 +121,7 @@ func (s *steps) setInit(st *step, pid int32) {
 }
 
 // open opens a step, or replaces the terms of standing or of a step that is still open.
-func (s *steps) open(held grant.Grant, credentials map[string]*pb.Credential) error {
+func (s *steps) open(held holding) error {
 	now := time.Now()
 	deadline := now.Add(held.Terms.Remaining(now))
 	st := s.lookup(held.Step)
@@ -134,7 +134,8 @@ func (s *steps) open(held grant.Grant, credentials map[string]*pb.Credential) er
 	case held.Step == standing:
 		// Its revision follows the run's labels, so the same one can bring fresh credentials.
 		if held.Terms.Revision >= st.revision {
-			s.narrow(st, held, credentials)
+			s.gateway.Restrict(held.Terms.Egress, held.headers)
+			s.narrow(st, held)
 		}
 		return nil
 	case !isNew && held.Terms.Revision <= st.revision:
@@ -142,22 +143,22 @@ func (s *steps) open(held grant.Grant, credentials map[string]*pb.Credential) er
 	case !deadline.After(now), !isNew && !st.expiry.Stop():
 		return connect.NewError(connect.CodeFailedPrecondition, errors.Join(errStepEnded, s.closeLocked(held.Step, st)))
 	case isNew:
-		if err := s.installOnce(st, held, credentials, deadline); err != nil {
+		if err := s.installOnce(st, held.Grant, held.credentials, deadline); err != nil {
 			_ = s.closeLocked(held.Step, st) // its failure ends the sandbox
 			return err
 		}
 	default:
-		s.narrow(st, held, credentials)
+		s.narrow(st, held)
 		s.setDeadline(st, deadline)
 	}
 	st.expiry = time.AfterFunc(time.Until(deadline), func() { _ = s.close(held.Step) })
 	return nil
 }
 
-func (s *steps) narrow(st *step, held grant.Grant, credentials map[string]*pb.Credential) {
+func (s *steps) narrow(st *step, held holding) {
 	st.revision = held.Terms.Revision
 	s.setAuthority(st, portAuthority(held.Terms))
-	s.gateway.Narrow(held.Step, held.Terms.Authority, upstreams(held.Terms, credentials))
+	s.gateway.Narrow(held.Step, held.Terms.Authority, upstreams(held.Terms, held.credentials))
 }
 
 // portAuthority is nil for a loan, which has no processes to listen.

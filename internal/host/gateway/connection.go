@@ -57,6 +57,10 @@ func (c *connection) serve(guest guestConn) {
 		c.gateway.resolver.ServeStream(guest)
 		return
 	}
+	if c.gateway.network.Load().filter.Refuses(c.host) {
+		c.reset(protocolTCP, filtered())
+		return
+	}
 	expectHTTP := c.reachesHTTP()
 	notOpaque := c.tunnel(expectHTTP)
 	if notOpaque == nil {

@@ -22,7 +22,10 @@ var (
 
 // A target is the addresses that have passed the check. Only locate makes one,
 // and nothing else is dialled, so a name cannot be rebound in between.
-type target []netip.AddrPort
+type target struct {
+	host      string
+	addresses []netip.AddrPort
+}
 
 type lookup struct {
 	addresses []netip.Addr
@@ -32,7 +35,11 @@ type lookup struct {
 // locate finds where a permitted host may be dialled. An error is the upstream's failure, not a refusal.
 func (s *step) locate(ctx context.Context, u upstream, host string, port int) (target, *capability.Denial, error) {
 	if u.invalid != nil {
-		return nil, deny(CodeUpstreamInvalid, u.invalid.Error()), nil
+		return target{}, deny(CodeUpstreamInvalid, u.invalid.Error()), nil
+	}
+	filter := s.gateway.network.Load().filter
+	if filter.Refuses(host) {
+		return target{}, filtered(), nil
 	}
 	name := host
 	if u.origin.host != "" {
@@ -40,18 +47,22 @@ func (s *step) locate(ctx context.Context, u upstream, host string, port int) (t
 	}
 	addresses, err := s.resolve(ctx, name, u.origin.host != "" || u.private)
 	if err != nil {
-		return nil, nil, err
+		return target{}, nil, err
 	}
-	var allowed target
+	addresses = slices.DeleteFunc(slices.Clone(addresses), func(a netip.Addr) bool { return !filter.Passes(host, a) })
+	if len(addresses) == 0 {
+		return target{}, filtered(), nil
+	}
+	var allowed []netip.AddrPort
 	for _, a := range addresses {
 		if u.private || address.Public(a) {
 			allowed = append(allowed, netip.AddrPortFrom(a, uint16(port)))
 		}
 	}
 	if len(allowed) == 0 {
-		return nil, deny(CodePrivateAddress, host+" is not on a public address, and the policy's upstreams do not allow that"), nil
+		return target{}, deny(CodePrivateAddress, host+" is not on a public address, and the policy's upstreams do not allow that"), nil
 	}
-	return allowed, nil, nil
+	return target{host, allowed}, nil, nil
 }
 
 // resolve lets the machine's search domains complete a dotted name only if the policy meant an inside one.
@@ -101,42 +112,52 @@ func (s *step) dial(ctx context.Context, t target) (*upstreamConn, error) {
 	if !s.gateway.upstreamConnections.take() {
 		return nil, errTooManyUpstreams
 	}
-	raw := s.connectToAny(ctx, t)
-	if raw == nil {
+	conn, err := s.connectToAny(ctx, t)
+	if err != nil {
 		s.gateway.upstreamConnections.give()
-		return nil, errUnreachable
+		return nil, err
 	}
-	conn := &upstreamConn{Conn: raw, step: s}
 	conn.open, conn.closed = context.WithCancel(context.Background())
 	if !s.hold(conn) {
 		conn.closed()
-		_ = raw.Close()
+		_ = conn.Conn.Close()
 		s.gateway.upstreamConnections.give()
 		return nil, errStepEnded
+	}
+	// Now that it is held, a later filter will find it. One that came during the dial has not.
+	if s.gateway.network.Load().denies(conn.peer) {
+		conn.Reset()
+		return nil, errFiltered
 	}
 	return conn, nil
 }
 
-func (s *step) connectToAny(ctx context.Context, t target) net.Conn {
-	deadline := time.Now().Add(DialTimeout)
-	for i, address := range t {
+func (s *step) connectToAny(ctx context.Context, t target) (*upstreamConn, error) {
+	deadline, failure := time.Now().Add(DialTimeout), errFiltered
+	for i, address := range t.addresses {
+		to := peer{t.host, address.Addr()}
+		if s.gateway.network.Load().denies(to) {
+			continue
+		}
+		failure = errUnreachable
 		patience := time.Until(deadline)
-		if i < len(t)-1 {
+		if i < len(t.addresses)-1 {
 			patience = min(patience, nextAddressDelay)
 		}
 		ctx, cancel := context.WithTimeout(ctx, patience)
 		conn, err := s.gateway.config.Dial(ctx, address)
 		cancel()
 		if err == nil {
-			return conn
+			return &upstreamConn{Conn: conn, step: s, peer: to}, nil
 		}
 	}
-	return nil
+	return nil, failure
 }
 
 type upstreamConn struct {
 	net.Conn
 	step     *step
+	peer     peer
 	released sync.Once
 	open     context.Context
 	closed   context.CancelFunc

@@ -60,6 +60,10 @@ func (ex *exchange) forward(w http.ResponseWriter, r *http.Request, relaying fun
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if errors.Is(err, errFiltered) {
+				ex.use.resetAsFiltered()
+				return
+			}
 			closeUnlessUploaded()
 			if denial := ex.use.streamRefusal(); denial != nil {
 				writeDenial(w, denial)
@@ -93,8 +97,11 @@ func (ex *exchange) trace() *httptrace.ClientTrace {
 			if secured, ok := conn.(*tls.Conn); ok {
 				conn, shared = secured.NetConn(), secured.ConnectionState().NegotiatedProtocol == "h2"
 			}
-			if upstream, ok := conn.(*upstreamConn); ok && !shared {
-				ex.use.occupy(upstream)
+			if upstream, ok := conn.(*upstreamConn); ok {
+				ex.use.connectedTo(upstream)
+				if !shared {
+					ex.use.occupy(upstream)
+				}
 			}
 		},
 		PutIdleConn: func(error) { ex.use.occupy(nil) },
@@ -117,8 +124,11 @@ func (ex *exchange) rewrite(out *http.Request, upload *uploadBody) {
 			out.Header.Del(name)
 		}
 	}
+	for name, value := range req.headers {
+		setHeader(out, name, value)
+	}
 	if ex.credential != nil {
-		setCredential(out, ex.credential)
+		setHeader(out, ex.credential.Header, ex.credential.Value)
 	}
 	if out.Body != nil {
 		upload.trailer, out.Body = out.Trailer, io.NopCloser(upload)

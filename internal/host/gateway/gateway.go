@@ -39,7 +39,7 @@ type Owner struct {
 }
 
 // Config connects a gateway to its host. Its functions are called concurrently,
-// and must not call End, Narrow or Close, which wait for them.
+// and must not call End, Narrow, Restrict or Close, which wait for them.
 type Config struct {
 	// Issuer signs the certificates that the guest sees.
 	Issuer certs.Issuer
@@ -78,6 +78,7 @@ type Gateway struct {
 
 	connections, handshakes, requests, upstreamConnections, heldRequests, parsers quota
 	bufferedBytes                                                                 atomic.Int64
+	network                                                                       atomic.Pointer[network]
 
 	close func() error
 
@@ -115,6 +116,7 @@ func New(config Config) (*Gateway, error) {
 	if _, err := g.leaves.get(GatewayAddress.String()); err != nil {
 		return nil, fmt.Errorf("the gateway's issuer cannot sign: %w", err)
 	}
+	g.network.Store(&network{})
 	g.resolver = resolver.New(g.recordRefusedQuery)
 	g.nobody = newStep(g, "")
 	if err := g.inherit(); err != nil {

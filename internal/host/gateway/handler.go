@@ -44,6 +44,8 @@ func (c *connection) handle(w http.ResponseWriter, r *http.Request, relaying fun
 
 	u.record.Credential = denial == nil && ex.credential != nil && ex.failure == nil
 	switch err := u.recordVerdict(denial); {
+	case denial != nil && denial.Code == CodeEgressDenied:
+		c.guest.Reset()
 	case err != nil:
 		writeUnrecorded(w, err)
 	case denial != nil:

@@ -58,11 +58,11 @@ func checkHeaders(header http.Header) *capability.Denial {
 	return nil
 }
 
-// setCredential leaves the credential as the only value that the upstream could read under its name.
-func setCredential(out *http.Request, credential *Credential) {
-	folded := foldHeader(credential.Header)
+// setHeader leaves the value as the only one that the upstream could read under its name.
+func setHeader(out *http.Request, header, value string) {
+	folded := foldHeader(header)
 	shadows := func(name string, _ []string) bool { return foldHeader(name) == folded }
 	maps.DeleteFunc(out.Header, shadows)
 	maps.DeleteFunc(out.Trailer, shadows)
-	out.Header.Set(credential.Header, credential.Value)
+	out.Header.Set(header, value)
 }

@@ -18,7 +18,7 @@ func (u *use) locateAndPay(route upstream, host string, port int, bytes int64) (
 	counted := tally{requests: 1, bytes: bytes}
 	var denial *capability.Denial
 	if u.allowances, denial = u.step.allowances.take(u.permit.Limited, counted); denial != nil {
-		return nil, denial, nil
+		return target{}, denial, nil
 	}
 	cost := budget.Amounts{Requests: 1, BytesOut: bytes, Sums: u.permit.Sums}
 
@@ -36,14 +36,14 @@ func (u *use) locateAndPay(route upstream, host string, port int, bytes int64) (
 	}
 	if denial != nil {
 		u.step.allowances.giveBack(u.allowances, counted)
-		return nil, denial, nil
+		return target{}, denial, nil
 	}
 	u.record.BytesOut, u.record.Sums = bytes, u.permit.Sums
 	if !sendsName {
 		return found, nil, failure
 	}
 	if err := u.recordVerdict(nil); err != nil {
-		return nil, nil, err
+		return target{}, nil, err
 	}
 	return u.step.locate(u.ctx, route, host, port)
 }

@@ -53,6 +53,7 @@ const (
 	CodeBudgetUnavailable   = "budget_unavailable"
 	CodeCapabilityExhausted = "capability_exhausted"
 	CodeEscalationDenied    = "escalation_denied"
+	CodeEgressDenied        = "egress_denied"
 
 	// These appear only in answers: the first follows a recorded use, and the others a failure to record.
 	CodeUpstreamFailed    = "upstream_failed"

@@ -21,6 +21,8 @@ type request struct {
 	rawPath    string
 	hostHeader string
 	webSocket  bool
+	// headers are the sandbox's own for this host.
+	headers map[string]string
 }
 
 // read refuses whatever an upstream might read differently. It fills in as much as it can, for the record.
@@ -32,6 +34,14 @@ func (c *connection) read(r *http.Request) (request, *capability.Denial) {
 	req.rawPath, req.Query, req.HasQuery = strings.Cut(originForm(r), "?")
 	if denial := c.readHost(r, &req); denial != nil {
 		return req, denial
+	}
+	if c.gateway.network.Load().filter.Refuses(req.Host) {
+		return req, filtered()
+	}
+	// They are checked and paid for as the guest's own are, so that they widen nothing.
+	req.headers = c.headersFor(req.Host)
+	for name, value := range req.headers {
+		setHeader(r, name, value)
 	}
 	if denial := checkMethod(r.Method); denial != nil {
 		return req, denial

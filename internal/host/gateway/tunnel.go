@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"errors"
 	"io"
 	"sync"
 
@@ -16,6 +17,9 @@ func (c *connection) tunnel(expectHTTP bool) (notOpaque *capability.Denial) {
 		}
 		if denial == nil && expectHTTP && granted.upstreams[c.host].credential != nil {
 			denial = deny(CodeProtocolRefused, "the host has a credential, so only HTTP is served where HTTP is granted")
+		}
+		if denial == nil && expectHTTP && c.needsHeaders() {
+			denial = deny(CodeProtocolRefused, "the sandbox sets headers for the host, so only HTTP is served on port 443")
 		}
 		return permit, denial
 	}
@@ -47,11 +51,15 @@ func (c *connection) tunnel(expectHTTP bool) (notOpaque *capability.Denial) {
 // join relays between the guest and the upstream, and looks at none of the bytes.
 func (u *use) join(t target) {
 	remote, err := u.step.dial(u.ctx, t)
+	if errors.Is(err, errFiltered) {
+		u.resetAsFiltered()
+	}
 	if err != nil {
 		u.Reset()
 		return
 	}
 	defer remote.Close()
+	u.connectedTo(remote)
 	u.occupy(remote)
 
 	relay := func(to halfCloser, from io.Reader) {

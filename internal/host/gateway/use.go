@@ -2,7 +2,9 @@ package gateway
 
 import (
 	"context"
+	"net/netip"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
@@ -30,13 +32,15 @@ type use struct {
 	permit     capability.Permit
 	allowances []allowance
 
-	recording  sync.Once
-	unrecorded error
+	recording   sync.Once
+	unrecorded  error
+	wasFiltered atomic.Bool
 
 	mu       sync.Mutex
 	wasCut   bool
 	finished bool
-	upstream resetter // nil unless the use has it to itself
+	upstream resetter   // nil unless the use has it to itself
+	address  netip.Addr // of the upstream, once it is connected
 	lastCall *time.Timer
 	refusal  *capability.Denial // of a stream that ran out of budget
 }
@@ -85,6 +89,9 @@ func (u *use) finish() {
 	}
 	u.mu.Unlock()
 	u.cancel()
+	if u.wasFiltered.Load() {
+		u.step.recordRefusal(u.record, filtered())
+	}
 	if u.grant != nil {
 		u.step.release(u)
 	}
