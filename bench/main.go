@@ -61,6 +61,8 @@ func run(bin, runsc, only string, rounds int) (err error) {
 		{"step", func() error { return b.step(bare) }},
 		{"pause", func() error { return b.pause(bare, 0) }},
 		{"pause-large", func() error { return b.pause(bare, 512) }},
+		{"e2b", func() error { return b.throughE2B(e2bSandbox.command) }},
+		{"transfer", func() error { return b.throughE2B(e2bSandbox.transfer) }},
 		{"move", b.move}, {"grants", b.grantChecks}, {"idle", b.idle},
 		{"revocation", b.revocation}, {"decision", b.decision}, {"verification", b.verification},
 	} {

@@ -51,6 +51,9 @@ func (t Template) Wildcard() string { return t.url.Hostname() }
 // Domain is what follows PORT-SANDBOX in a host name, with any port.
 func (t Template) Domain() string { return strings.TrimPrefix(t.url.Host, "*.") }
 
+// TLS reports whether ports are reached over it.
+func (t Template) TLS() bool { return t.url.Scheme == "https" }
+
 // URL is where a port is reached.
 func (t Template) URL(at Address) string {
 	return t.url.Scheme + "://" + strings.Replace(t.url.Host, "*", fmt.Sprint(at.Port, "-", at.Sandbox), 1)

@@ -48,14 +48,17 @@ func (s Service) Read(ctx context.Context, target *pb.Target, stream *connect.Se
 		if _, err := file.Seek(target.GetOffset(), io.SeekStart); err != nil {
 			return named("read", resolved, err)
 		}
-		chunk, buffer := &pb.FileChunk{Info: info}, make([]byte, min(status.Size()+1, chunkSize))
+		const page = 4096 // the kernel's own files have content, and no size
+		chunk, buffer := &pb.FileChunk{Info: info}, make([]byte, min(status.Size()+page, chunkSize))
 		for v.ctx.Err() == nil {
 			n, err := io.ReadFull(file, buffer)
 			last := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 			if err != nil && !last {
 				return named("read", resolved, err)
 			}
-			chunk.Data = buffer[:n]
+			if chunk.Data = buffer[:n]; chunk.Info != nil && last {
+				info.Size = max(info.GetSize(), int64(n))
+			}
 			if err := stream.Send(chunk); err != nil || last {
 				return err
 			}

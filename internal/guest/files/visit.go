@@ -26,6 +26,9 @@ import (
 // outOfReach are not files to this API. Its threads share the agent's memory, which /proc would show them.
 var outOfReach = []string{"/proc", "/sys", "/dev", layout.StateDir}
 
+// kernelSettings are about no process, and so can be read.
+const kernelSettings = "/proc/sys"
+
 // Service is the guest's pb.FileServiceHandler.
 type Service struct{ Scopes *scope.Set }
 
@@ -92,6 +95,8 @@ func (v visitor) check(name string, want intent) (string, error) {
 	layer := v.plan.At(resolved)
 	denial := &pb.FileDenial{Path: validText(resolved), Write: want.write, Forbidden: layer.Carved}
 	switch {
+	case !want.write && view.Contains(kernelSettings, resolved) && layer.Source != view.Hidden:
+		return resolved, nil
 	case isOutOfReach(resolved), want.write && view.Contains(layout.Dir, resolved):
 		denial.Forbidden = true
 	case layer.Source == view.Hidden, want.write && !layer.Writable:
