@@ -1,0 +1,45 @@
+"""Runs and their ledgers."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from .. import _wire
+from ..models import RunInfo
+from .connection import AsyncConnection
+
+
+class AsyncRun:
+    """One task: a policy, a budget and a ledger. `info` is as last seen.
+
+    `key` is good for this run alone, and so is the one to hand to a model-driven loop. Only `create_run` sets it.
+    """
+
+    def __init__(self, connection: AsyncConnection, info: RunInfo, key: str = "") -> None:
+        self.id, self.info, self.key = info.id, info, key
+        self._connection, self._route = connection, _wire.route("runs", info.id)
+
+    def __repr__(self) -> str:
+        return f"<run {self.id}, {self.info.state}>"
+
+    async def refresh(self) -> None:
+        self.info = await self._connection.call(RunInfo, "GET", self._route)
+
+    async def revoke(self) -> None:
+        """Ends the run for good, with its sandboxes and their files."""
+        self.info = await self._connection.call(RunInfo, "POST", f"{self._route}/revoke")
+
+    async def export_ledger(self) -> bytes:
+        """Returns the signed export, byte for byte as `writ ledger verify` needs it."""
+        return await self._connection.send("GET", f"{self._route}/ledger")
+
+    async def ledger(self) -> list[dict[str, Any]]:
+        """Returns the entries so far, the last of which is the signed head."""
+        async with self._connection.open("GET", f"{self._route}/ledger") as response:
+            return [entry async for entry in self._connection.events(dict[str, Any], response)]
+
+    @asynccontextmanager
+    async def follow_ledger(self, after: int = 0) -> AsyncIterator[AsyncIterator[dict[str, Any]]]:
+        """Gives the entries whose `seq` is over `after`, and then each new one."""
+        async with self._connection.open("GET", f"{self._route}/ledger/follow", after=after) as response:
+            yield self._connection.events(dict[str, Any], response)

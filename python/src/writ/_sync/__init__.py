@@ -1,0 +1,1 @@
+# Code generated from _async/__init__.py by generate.py. DO NOT EDIT.

@@ -1,0 +1,106 @@
+"""Capabilities, as the API's dicts and as the strings of `--allow`. The server checks their values."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
+from typing import Any, TypeAlias
+
+import msgspec
+
+Capability: TypeAlias = dict[str, Any]
+Allow: TypeAlias = str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]]
+
+_OPTIONS = ("query", "form", "json", "max_requests", "max_bytes_out")
+_OPTION_START = re.compile(r"\s[a-z_]+=")
+_SYNTAX = "write 'GET host/path', 'tcp host:port', 'port 8080', 'read DIR', 'write DIR' or 'root'"
+# Limits on amounts of money compare exactly, so their digits must survive.
+_decoder = json.JSONDecoder(parse_float=Decimal)
+_encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def capabilities_of(allow: Allow) -> list[Capability]:
+    items: Iterable[str | Mapping[str, Any]] = [allow] if isinstance(allow, str | Mapping) else allow
+    return [parse_allow(item) if isinstance(item, str) else dict(item) for item in items]
+
+
+def parse_allow(text: str) -> Capability:
+    """Reads a string such as 'GET billing.internal/invoices/*/pdf' or 'write /work', or raises ValueError."""
+    try:
+        return _parse(text)
+    except ValueError as error:
+        raise ValueError(f"{text!r}: {error}") from None
+
+
+def _parse(text: str) -> Capability:
+    match text.split(maxsplit=1):
+        case [word] if word.lower() == "root":
+            return {"type": "root"}
+        case [word, directory] if word.lower() in ("read", "write"):
+            return {"type": "fs", "mount": directory, "mode": word.lower()}
+    cut = found.start() if (found := _OPTION_START.search(text)) else len(text)
+    return _parse_traffic(text[:cut].split()) | _parse_options(text[cut:])
+
+
+def _parse_traffic(words: list[str]) -> Capability:
+    match words:
+        case [word, destination] if word.lower() == "tcp":
+            return {"type": "tcp", **_parse_destination(destination)}
+        case [word, ports] if word.lower() == "port":
+            return {"type": "port", "ports": _parse_ports(ports)}
+        case [methods, target, *more] if methods.lower() not in ("tcp", "port", "root"):
+            destination, slash, path = re.sub(r"(?i)^https?://", "", target).partition("/")
+            if more and not slash:
+                raise ValueError("write the path right after the host, with no space")
+            paths = [f"/{path}" if slash else "/**", *more]
+            return {"type": "http", **_parse_destination(destination), "methods": methods.split(","), "paths": paths}
+    raise ValueError(_SYNTAX)
+
+
+def _parse_destination(text: str) -> Capability:
+    host, colon, ports = text.rpartition(":")
+    if not colon or text.endswith("]"):
+        return {"host": text}
+    if ":" in host and not host.startswith("["):
+        raise ValueError("write host:port, with an IPv6 address in brackets")
+    return {"host": host, "ports": _parse_ports(ports)}
+
+
+def _parse_ports(text: str) -> list[int | str]:
+    if not re.fullmatch(r"(\*|[0-9]+)(,(\*|[0-9]+))*", text):
+        raise ValueError("a port is a number or *")
+    return [port if port == "*" else int(port) for port in text.split(",")]
+
+
+def _parse_options(text: str) -> Capability:
+    options: Capability = {}
+    while text := text.strip():
+        name, _, text = text.partition("=")
+        if name not in _OPTIONS or name in options:
+            raise ValueError(f"after the paths, write each of {'=, '.join(_OPTIONS)}= at most once")
+        text = text.lstrip()
+        options[name], end = _decoder.raw_decode(text)
+        if options[name] is None:
+            raise ValueError(f"{name} is null")
+        text = text[end:]
+    return options
+
+
+def format_allow(capability: Mapping[str, Any]) -> str:
+    """Writes a capability that the server gave as parse_allow reads it. A type that has no such form comes as JSON."""
+    ports = ",".join(map(str, capability.get("ports", ())))
+    host = capability.get("host", "")
+    destination = (f"[{host}]" if ":" in host and not host.startswith("[") else host) + (f":{ports}" if ports else "")
+    options = "".join(f" {name}={_encode(capability[name]).decode()}" for name in _OPTIONS if name in capability)
+    match capability:
+        case {"type": "http", "methods": methods, "paths": paths}:
+            return f"{','.join(methods)} {destination}{' '.join(paths)}{options}"
+        case {"type": "tcp"}:
+            return f"tcp {destination}{options}"
+        case {"type": "port"}:
+            return f"port {ports}"
+        case {"type": "fs", "mode": mode, "mount": mount}:
+            return f"{mode} {mount}"
+        case {"type": "root"}:
+            return "root"
+    return _encode(dict(capability)).decode()
