@@ -13,8 +13,6 @@ import (
 	"strings"
 	"sync"
 
-	"golang.org/x/time/rate"
-
 	"github.com/writ-sandbox/writ/internal/api/passage"
 	"github.com/writ-sandbox/writ/internal/control"
 	"github.com/writ-sandbox/writ/internal/control/access"
@@ -36,15 +34,13 @@ type door struct {
 	watchers watchers
 	// creating holds the idempotency keys of the creations that are under way.
 	creating sync.Map
-	// searches paces the signed URLs that name no sandbox.
-	searches *rate.Limiter
+	signers  signers
 }
 
 // Handler serves what is E2B's, and leaves the rest to next.
 func Handler(plane *control.Plane, portsURL ports.Template, next http.Handler) http.Handler {
-	const searchesPerSecond = 200
-	d := &door{Plane: plane, portsURL: portsURL, api: http.NewServeMux(), searches: rate.NewLimiter(searchesPerSecond, searchesPerSecond)}
-	d.inside = map[int]*http.ServeMux{envdPort: d.envdRoutes()}
+	d := &door{Plane: plane, portsURL: portsURL, api: http.NewServeMux()}
+	d.inside = map[int]*http.ServeMux{envdPort: d.envdRoutes(), interpreterPort: d.interpreterRoutes()}
 	d.sandboxRoutes()
 	d.listRoutes()
 	d.networkRoutes()

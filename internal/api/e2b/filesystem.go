@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/files"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -18,7 +20,9 @@ const (
 	filesystemService = "/filesystem.Filesystem/"
 	// metadataPrefix is that of the extended attributes in which a file's metadata is kept.
 	metadataPrefix = "e2b."
-	maxListed      = 100_000
+	entryOverhead  = 256
+	// maxListed bounds the bytes of a listing, which a guest decides.
+	maxListed = 32 << 20
 )
 
 // onPath has the fields of every call on files.
@@ -110,27 +114,30 @@ func (d *door) filesystemRoutes(mux *http.ServeMux) {
 		return empty{}, nil
 	})
 	unary(d, mux, filesystemService+"ListDir", func(ctx context.Context, v visit, r *onPath) (map[string][]entry, error) {
-		entries, err := d.walk(ctx, v, r.Path, max(r.Depth, 1), []entry{})
-		return map[string][]entry{"entries": entries}, err
+		all := listing{entries: []entry{}}
+		err := d.walk(ctx, v, r.Path, max(r.Depth, 1), &all)
+		return map[string][]entry{"entries": all.entries}, err
 	})
 }
 
-func (d *door) walk(ctx context.Context, v visit, dir string, depth int, found []entry) ([]entry, error) {
+type listing struct {
+	entries []entry
+	size    int
+}
+
+func (d *door) walk(ctx context.Context, v visit, dir string, depth int, all *listing) error {
 	list, err := d.Files.List(ctx, v.at(dir))
-	if list.GetTruncated() || len(found) > maxListed {
-		return nil, fault.New(fault.Invalid, "%.200s has too many entries to list at once", dir)
+	if all.size += proto.Size(list) + entryOverhead*len(list.GetEntries()); list.GetTruncated() || all.size > maxListed {
+		return fault.New(fault.TooLarge, "%.200s has too many entries to list at once", dir)
 	}
 	for _, info := range list.GetEntries() {
-		if found = append(found, entryOf(info)); info.GetType() != "directory" || depth == 1 {
+		if all.entries = append(all.entries, entryOf(info)); info.GetType() != "directory" || depth == 1 {
 			continue
 		}
 		// A directory that cannot be read, or has just gone, is listed as empty.
-		deeper, err := d.walk(ctx, v, info.GetPath(), depth-1, found)
-		if err == nil {
-			found = deeper
-		} else if fault.Is(err, fault.Invalid) || hasStopped(err) || ctx.Err() != nil {
-			return nil, err
+		if err := d.walk(ctx, v, info.GetPath(), depth-1, all); fault.Is(err, fault.TooLarge) || hasStopped(err) || ctx.Err() != nil {
+			return err
 		}
 	}
-	return found, err
+	return err
 }

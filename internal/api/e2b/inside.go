@@ -3,14 +3,9 @@ package e2b
 import (
 	"cmp"
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/base64"
 	"errors"
 	"net/http"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/writ-sandbox/writ/internal/api/passage"
 	"github.com/writ-sandbox/writ/internal/control/access"
@@ -90,9 +85,11 @@ func (d *door) admit(r *http.Request, at ports.Address) (v visit, err error) {
 		// The code interpreter's SDKs send only this one with most calls.
 		purpose, token = access.ForPorts, r.Header.Get(trafficHeader)
 	case r.URL.Path == "/files":
-		if at.Sandbox, token, err = d.signer(r, at.Sandbox); err != nil {
+		held, err := d.signer(r, at.Sandbox)
+		if err != nil {
 			return v, err
 		}
+		at.Sandbox, token = held.Sandbox, held.Token
 	}
 	v.user, _, _ = r.BasicAuth()
 	v.user = cmp.Or(r.URL.Query().Get("username"), v.user)
@@ -100,36 +97,11 @@ func (d *door) admit(r *http.Request, at ports.Address) (v visit, err error) {
 	return v, err
 }
 
-// signer finds the token that a URL was signed with. On a single port the URL names no sandbox.
-func (d *door) signer(r *http.Request, sandbox string) (_, token string, err error) {
-	query, operation := r.URL.Query(), "write"
-	if r.Method != http.MethodPost {
-		operation = "read"
-	}
-	expiry := query.Get("signature_expiration")
-	signs := func(token string) bool {
-		sum := sha256.Sum256([]byte(strings.TrimSuffix(strings.Join([]string{query.Get("path"), operation, query.Get("username"), token, expiry}, ":"), ":")))
-		return hmac.Equal([]byte(query.Get("signature")), []byte("v1_"+base64.RawStdEncoding.EncodeToString(sum[:])))
-	}
-	switch token = d.Tokens.For(sandbox, access.ForCommands); {
-	case !query.Has("signature"), sandbox != "" && !signs(token):
-		err = access.ErrBadToken
-	case sandbox != "":
-	case d.searches.Wait(r.Context()) != nil:
-		err = context.Canceled
-	default:
-		sandbox, token, err = d.Tokens.Find(r.Context(), signs)
-	}
-	if seconds, malformed := strconv.ParseInt(expiry, 10, 64); err == nil && expiry != "" && (malformed != nil || seconds < time.Now().Unix()) {
-		err = &problem{Code: http.StatusUnauthorized, Message: "signature is already expired"}
-	}
-	return sandbox, token, err
-}
-
 // health needs no token at E2B, and so tells whoever has a sandbox's ID whether it runs.
 func (d *door) health(w http.ResponseWriter, r *http.Request, id string) {
 	sandbox, err := d.Ports.Store.Sandbox(r.Context(), id)
-	ownDoor := sandbox.Settings.E2B != nil || hmac.Equal([]byte(r.Header.Get(accessHeader)), []byte(d.Tokens.For(id, access.ForCommands)))
+	_, _, refused := d.Tokens.Bearer(r.Context(), id, access.ForCommands, r.Header.Get(accessHeader))
+	ownDoor := sandbox.Settings.E2B != nil || refused == nil
 	if errors.Is(err, store.ErrNotFound) || (err == nil && (!ownDoor || router.RequireLive(sandbox) != nil || sandbox.State == store.Paused)) {
 		err = errNotRunning
 	}

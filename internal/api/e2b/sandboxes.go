@@ -53,7 +53,7 @@ type kept struct {
 	Template            string  `json:"template"`
 	Network             network `json:"network"`
 	AllowInternetAccess *bool   `json:"allow_internet_access,omitempty"`
-	// Idempotency is the key that it was made under, and Request a hash of what was asked.
+	// Idempotency is a hash of the caller and the key that it was made under, and Request of what was asked.
 	Idempotency string `json:"idempotency,omitempty"`
 	Request     []byte `json:"request,omitempty"`
 }
@@ -84,8 +84,8 @@ func (d *door) identify(s store.Sandbox) identified {
 	return identified{s.ID(), template, template, s.Run, envdVersion, d.portsURL.Domain()}
 }
 
-func (d *door) connectionTo(s store.Sandbox) connection {
-	return connection{d.identify(s), d.Tokens.For(s.ID(), access.ForCommands), d.Tokens.For(s.ID(), access.ForPorts)}
+func (d *door) connectionTo(c call, s store.Sandbox) connection {
+	return connection{d.identify(s), d.Tokens.For(c.caller.ID, s.ID(), access.ForCommands), d.Tokens.For(c.caller.ID, s.ID(), access.ForPorts)}
 }
 
 func (d *door) sandboxRoutes() {
@@ -152,8 +152,9 @@ func (d *door) create(c call) (reply, error) {
 		return reply{}, err
 	}
 	remembered := kept{Template: cmp.Or(body.TemplateID, lifecycle.BaseTemplate), Network: body.Network.shown(), AllowInternetAccess: body.AllowInternetAccess}
-	if remembered.Idempotency = router.Clip(c.request.Header.Get("Idempotency-Key")); remembered.Idempotency != "" {
-		key := c.caller.ID + " " + remembered.Idempotency
+	if key := c.request.Header.Get("Idempotency-Key"); key != "" {
+		key = d.Catalog.Master.Tag("idempotency " + c.caller.ID + " " + key)
+		remembered.Idempotency = key
 		if _, busy := d.creating.LoadOrStore(key, nil); busy {
 			return reply{}, fault.New(fault.Conflict, "a call with this Idempotency-Key is still running")
 		}
@@ -161,7 +162,7 @@ func (d *door) create(c call) (reply, error) {
 		asked, _ := json.Marshal(body) // it has just been read from JSON
 		remembered.Request = []byte(d.Catalog.Master.Tag("request " + string(asked)))
 		if earlier, err := d.createdBefore(c, remembered); err != nil || earlier.ID() != "" {
-			return reply{http.StatusCreated, d.connectionTo(earlier)}, err
+			return reply{http.StatusCreated, d.connectionTo(c, earlier)}, err
 		}
 	}
 	request, err := d.requestFor(c, body, remembered)
@@ -169,7 +170,7 @@ func (d *door) create(c call) (reply, error) {
 		return reply{}, err
 	}
 	sandbox, err := d.Sandboxes.Create(c, c.caller, request)
-	return reply{http.StatusCreated, d.connectionTo(sandbox)}, err
+	return reply{http.StatusCreated, d.connectionTo(c, sandbox)}, err
 }
 
 func (d *door) createdBefore(c call, asked kept) (store.Sandbox, error) {
@@ -232,7 +233,7 @@ func (d *door) connect(c call) (reply, error) {
 	if err == nil {
 		sandbox, err = d.Sandboxes.SetTimeout(c, c.caller, sandbox.ID(), timeout, true)
 	}
-	return reply{status, d.connectionTo(sandbox)}, err
+	return reply{status, d.connectionTo(c, sandbox)}, err
 }
 
 func (d *door) pause(c call) (reply, error) {
@@ -261,6 +262,6 @@ func (d *door) fork(c call) (reply, error) {
 			p, _ := d.explain(fork.Err)
 			return map[string]any{"error": p}
 		}
-		return map[string]any{"sandbox": d.connectionTo(fork.Sandbox)}
+		return map[string]any{"sandbox": d.connectionTo(c, fork.Sandbox)}
 	})}, err
 }

@@ -3,9 +3,11 @@ package e2b
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"net/http"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/control/fault"
@@ -17,6 +19,7 @@ import (
 const (
 	maxWatchersOfSandbox = 64
 	maxWaitingEvents     = 4096
+	maxWaitingBytes      = 1 << 20
 	watcherPatience      = 10 * time.Minute
 	// settle lets the events of what a caller has just done arrive.
 	settle = 50 * time.Millisecond
@@ -31,6 +34,8 @@ type fileEvent struct {
 type watcher struct {
 	sandbox string
 	events  chan fileEvent
+	// waiting is the bytes of the events since the last poll.
+	waiting atomic.Int64
 	stop    context.CancelFunc
 	expiry  *time.Timer
 	// err is set before events is closed.
@@ -100,12 +105,12 @@ func (d *door) createWatcher(ctx context.Context, v visit, r *onPath) (map[strin
 	go func() {
 		defer close(w.events)
 		w.err = d.watch(watching, v, r, func() error { ready <- nil; return nil }, func(e fileEvent) error {
-			select {
-			case w.events <- e:
-				return nil
-			default:
-				return fault.New(fault.LimitExceeded, "the watcher had %d events waiting, and has stopped", maxWaitingEvents)
+			encoded, err := json.Marshal(e)
+			if w.waiting.Add(int64(len(encoded))) > maxWaitingBytes || len(w.events) == maxWaitingEvents {
+				return fault.New(fault.LimitExceeded, "the watcher had %d events or %d MiB waiting, and has stopped", maxWaitingEvents, maxWaitingBytes>>20)
 			}
+			w.events <- e
+			return err
 		})
 		ready <- cmp.Or[error](w.err, fault.New(fault.Unavailable, "the sandbox ended the watch"))
 	}()
@@ -123,6 +128,7 @@ func (d *door) createWatcher(ctx context.Context, v visit, r *onPath) (map[strin
 
 // take returns the events that wait, and once there are none, why there will be no more.
 func (w *watcher) take() ([]fileEvent, error) {
+	w.waiting.Store(0)
 	for events := []fileEvent{}; ; {
 		select {
 		case e, open := <-w.events:

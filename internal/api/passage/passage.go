@@ -34,6 +34,8 @@ var (
 	ownHeaders = []string{SandboxHeader, PortHeader, TokenHeader, "E2b-Sandbox-Id", "E2b-Sandbox-Port", "E2b-Traffic-Access-Token"}
 	// apiKey is a key's form, by which it is told from a credential for the sandbox's own server.
 	apiKey = regexp.MustCompile(`(?i:^bearer) +(e2b_[0-9a-f]{40}) *$`)
+	// ownCredential is a key, or a sandbox's token, in a header that a sandbox's own server may use too.
+	ownCredential = regexp.MustCompile(`e2b_[0-9a-f]{40}|key[a-z0-9]+\.[0-9a-f]{64}`)
 	// cookieDomain is as lenient as browsers are.
 	cookieDomain = regexp.MustCompile(`(?i);\s*domain\s*=`)
 )
@@ -98,6 +100,11 @@ func withhold(header http.Header) {
 	}
 	if slices.ContainsFunc(header.Values("Authorization"), apiKey.MatchString) {
 		header.Del("Authorization")
+	}
+	for _, name := range []string{"X-Api-Key", "X-Access-Token"} {
+		if slices.ContainsFunc(header.Values(name), ownCredential.MatchString) {
+			header.Del(name)
+		}
 	}
 	var kept []string
 	for cookie := range strings.SplitSeq(strings.Join(header.Values("Cookie"), ";"), ";") {

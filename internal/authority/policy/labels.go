@@ -38,7 +38,7 @@ func (e Entry) atOrigins(upstreams map[string]Upstream) []Entry {
 	e.Ports = capability.Ports{capability.AnyPort}
 	var entries []Entry
 	for host, upstream := range upstreams {
-		if !strings.HasPrefix(upstream.Origin, string(e.Type)) || !capability.MatchHost(e.Host, host) {
+		if !strings.HasPrefix(upstream.Origin, string(e.Transport().Type)) || !capability.MatchHost(e.Host, host) {
 			continue
 		}
 		if len(entries) == most {
@@ -102,3 +102,6 @@ func (e *Engine) settle(s State, wanted []capability.Capability, everyStep []aut
 	}
 	return now, held
 }
+
+// GivesLabels reports whether any grant could put a label on the run.
+func (e *Engine) GivesLabels() bool { return len(e.labelled) > 0 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/hmac"
 	"errors"
+	"strings"
 
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/keyring"
@@ -29,21 +30,20 @@ const (
 // ErrBadToken says nothing of whether the sandbox exists.
 var ErrBadToken = fault.New(fault.Unauthenticated, "the call needs the sandbox's access token")
 
-// For returns a sandbox's token.
-func (t Tokens) For(sandbox string, purpose Purpose) string {
-	return t.Master.Tag(string(purpose) + " of " + sandbox)
+// For returns a key's token for a sandbox.
+func (t Tokens) For(keyID, sandbox string, purpose Purpose) string {
+	return keyID + "." + t.Master.Tag(string(purpose)+" of "+sandbox+" for "+keyID)
 }
 
-// Bearer returns a token's sandbox, in any state, and the caller that it stands for.
+// Bearer returns a token's sandbox, in any state, and its key, with no more than a key of that run may do.
 func (t Tokens) Bearer(ctx context.Context, id string, purpose Purpose, token string) (Caller, store.Sandbox, error) {
-	if !hmac.Equal([]byte(token), []byte(t.For(id, purpose))) {
+	keyID, _, _ := strings.Cut(token, ".")
+	if !hmac.Equal([]byte(token), []byte(t.For(keyID, id, purpose))) {
 		return Caller{}, store.Sandbox{}, ErrBadToken
 	}
-	sandbox, err := t.Store.Sandbox(ctx, id)
-	var key store.APIKey
-	if err == nil {
-		key, err = t.Store.APIKey(ctx, sandbox.StartedBy)
-	}
+	sandbox, sandboxErr := t.Store.Sandbox(ctx, id)
+	key, keyErr := t.Store.APIKey(ctx, keyID)
+	err := cmp.Or(sandboxErr, keyErr)
 	if errors.Is(err, store.ErrNotFound) {
 		err = ErrBadToken
 	}
@@ -51,13 +51,20 @@ func (t Tokens) Bearer(ctx context.Context, id string, purpose Purpose, token st
 	return Caller{key}, sandbox, err
 }
 
-// Find returns the live sandbox with a token for commands that proves itself to signs, and that token.
-func (t Tokens) Find(ctx context.Context, signs func(token string) bool) (sandbox, token string, err error) {
-	live, err := t.Store.LiveSandboxes(ctx, nil)
-	for _, candidate := range live {
-		if token := t.For(candidate.ID(), ForCommands); signs(token) {
-			return candidate.ID(), token, nil
+// Held is a sandbox's token for commands.
+type Held struct{ Sandbox, Token string }
+
+// Live returns every token for commands that a key may have for a live sandbox.
+func (t Tokens) Live(ctx context.Context) ([]Held, error) {
+	sandboxes, sandboxesErr := t.Store.LiveSandboxes(ctx, nil)
+	keys, keysErr := t.Store.APIKeysInUse(ctx)
+	var all []Held
+	for _, sandbox := range sandboxes {
+		for _, key := range keys {
+			if key.Role != Approver && (Caller{key}).sees(sandbox) {
+				all = append(all, Held{sandbox.ID(), t.For(key.ID, sandbox.ID(), ForCommands)})
+			}
 		}
 	}
-	return "", "", cmp.Or[error](err, ErrBadToken)
+	return all, cmp.Or(sandboxesErr, keysErr)
 }

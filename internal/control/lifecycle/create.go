@@ -30,6 +30,7 @@ func (l *Lifecycle) Create(ctx context.Context, caller access.Caller, request Re
 	)
 	if request.Snapshot != "" {
 		if from, err = caller.FindSnapshot(ctx, l.Store.Reader, request.Snapshot, access.ToUse); err == nil {
+			request.NewRun = request.NewRun && caller.Run == ""
 			err = request.inherit(from)
 		}
 	}
@@ -89,6 +90,9 @@ func (l *Lifecycle) create(ctx context.Context, caller access.Caller, request Re
 	run, isNew, err := l.runFor(ctx, caller, request)
 	if err != nil {
 		return store.Sandbox{}, err
+	}
+	if len(request.Settings.Volumes) > 0 && (len(run.Labels) > 0 || run.GivesLabels()) {
+		return store.Sandbox{}, fault.New(fault.Forbidden, "a run that has or can get labels cannot mount a volume, which would carry its data to runs without them")
 	}
 	sandbox := store.Sandbox{
 		Route: identity.Route{Sandbox: ids.New("sbx")}, Run: run.ID, Tenant: run.Tenant, StartedBy: run.StartedBy,

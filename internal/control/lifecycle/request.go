@@ -2,6 +2,7 @@ package lifecycle
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"time"
 
@@ -57,7 +58,14 @@ func (r *Request) inherit(from store.Snapshot) error {
 	}
 	if r.FromFiles = r.FromFiles || from.Settings.FilesOnly; r.Run == from.Run {
 		// Whoever may use the run must not shed its sandbox's cut this way.
-		r.Settings.Hidden, r.Settings.Egress, r.Settings.Volumes = from.Settings.Hidden, from.Settings.Egress, from.Settings.Volumes
+		if own, kept := &r.Settings.Egress, from.Settings.Egress; reflect.ValueOf(*own).IsZero() {
+			*own = kept
+		} else if !reflect.ValueOf(kept).IsZero() && !reflect.DeepEqual(*own, kept) {
+			return fault.New(fault.Forbidden, "within its run, a snapshot keeps its network settings")
+		}
+		if r.Settings.Volumes = from.Settings.Volumes; r.Settings.Hidden == nil {
+			r.Settings.Hidden = from.Settings.Hidden
+		}
 	}
 	if !r.FromFiles && !slices.Equal(r.Settings.Volumes, from.Settings.Volumes) {
 		return fault.New(fault.SnapshotIncompatible, "a snapshot's memory keeps its volumes; to change them, start from its files, with from_files")

@@ -180,6 +180,10 @@ func (l *Lifecycle) Snapshot(ctx context.Context, caller access.Caller, id strin
 
 // SnapshotAs is Snapshot under a name. With filesOnly, sandboxes start from its files.
 func (l *Lifecycle) SnapshotAs(ctx context.Context, caller access.Caller, id, name string, filesOnly bool) (snapshot store.Snapshot, err error) {
+	// A name stands in for a template, for the key that started the run.
+	if err := caller.Require("name a snapshot", access.Admin, access.Agent); name != "" && err != nil {
+		return snapshot, err
+	}
 	err = l.withSnapshot(ctx, caller, id, func(source store.Sandbox, taken string) error {
 		return l.Store.Write(ctx, func(tx store.Tx) error {
 			run, runErr := tx.Run(ctx, source.Run)

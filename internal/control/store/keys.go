@@ -71,6 +71,11 @@ func (r Reader) APIKeys(ctx context.Context, tenant string) ([]APIKey, error) {
 	return all[APIKey](ctx, r, "SELECT * FROM api_keys WHERE parent = '' AND $1 IN ('', tenant) ORDER BY id", tenant)
 }
 
+// APIKeysInUse lists every tenant's keys, with those of the runs that have a live sandbox.
+func (r Reader) APIKeysInUse(ctx context.Context) ([]APIKey, error) {
+	return all[APIKey](ctx, r, "SELECT * FROM api_keys WHERE parent = '' OR run IN (SELECT run FROM sandboxes WHERE "+live+")")
+}
+
 // AddAPIKey adds a key.
 func (tx Tx) AddAPIKey(ctx context.Context, k APIKey) error {
 	return tx.insert(ctx, "api_keys", k.fields(), "")

@@ -107,7 +107,7 @@ func (v Volumes) Mounts(ctx context.Context, caller access.Caller, mounts []stor
 		}
 		place, err := capability.Capability{Type: capability.FS, Mount: mount.Path, Mode: capability.Write}.Canonical()
 		top, _, _ := strings.Cut(strings.TrimPrefix(place.Mount, "/"), "/")
-		if err != nil || slices.Contains([]string{"", "proc", "sys", "dev", "etc", "usr", path.Base(layout.Dir)}, top) {
+		if err != nil || slices.Contains([]string{"", "proc", "sys", "dev", "etc", "usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", path.Base(layout.Dir)}, top) {
 			return nil, fault.New(fault.Invalid, "a volume cannot be mounted at %.200q", mount.Path)
 		}
 		mounts[i] = store.Mount{Volume: volume.ID, Name: volume.Name, Path: place.Mount}

@@ -29,6 +29,9 @@ func containerSpec(spec substrate.Spec) (*specs.Spec, error) {
 		}},
 	}
 	if spec.Origin == pb.Origin_ORIGIN_FILES {
+		if err := checkMountPoints(path.Join(spec.RestoreDir, layout.PartFiles), spec.Mounts); err != nil {
+			return nil, err
+		}
 		config.Annotations[specutils.AnnotationRootfsUpperTar] = path.Join(spec.RestoreDir, layout.PartFiles)
 	}
 	for _, init := range spec.Kill {
