@@ -5,20 +5,22 @@ import (
 	"slices"
 )
 
-// Capability is one thing that a step may do. Which fields apply depends on its Type: http, tcp, port, fs or root.
+// Capability is one thing that a step may do. Which fields apply depends on its Type: http, tcp, mcp, port, fs or root.
 type Capability struct {
-	Type    string   `json:"type,omitempty" enum:"http,tcp,port,fs,root"`
+	Type    string   `json:"type,omitempty" enum:"http,tcp,mcp,port,fs,root"`
 	Host    string   `json:"host,omitempty" doc:"A name, *.suffix or *"`
 	Methods []string `json:"methods,omitzero"`
 	Paths   []string `json:"paths,omitzero" doc:"* is one segment, ** any number"`
 	Ports   []Port   `json:"ports,omitzero"`
+	Tools   []string `json:"tools,omitzero" doc:"Whole names, or * for any"`
 	Mount   string   `json:"mount,omitempty"`
 	Mode    string   `json:"mode,omitempty" enum:"read,write"`
 
-	// Query, Form and JSON name every argument that a request may carry, by name or JSON pointer.
+	// Query, Form, JSON and Args name every argument that a request may carry, by name or JSON pointer.
 	Query map[string]Matcher `json:"query,omitzero"`
 	Form  map[string]Matcher `json:"form,omitzero"`
 	JSON  map[string]Matcher `json:"json,omitzero"`
+	Args  map[string]Matcher `json:"args,omitzero"`
 
 	MaxRequests *int64 `json:"max_requests,omitempty"`
 	MaxBytesOut *int64 `json:"max_bytes_out,omitempty"`
@@ -90,6 +92,11 @@ func HTTP(method, host string, paths ...string) Capability {
 // TCP allows opaque connections, which never get a credential.
 func TCP(host string, ports ...Port) Capability {
 	return Capability{Type: "tcp", Host: host, Ports: ports}
+}
+
+// MCP allows calling some tools of the MCP server at a host's / or /mcp.
+func MCP(host string, tools ...string) Capability {
+	return Capability{Type: "mcp", Host: host, Tools: tools}
 }
 
 // Serve lets callers reach ports of the guest from outside. AnyPort stands for all of them.

@@ -54,6 +54,7 @@ type Denial struct {
 	Host     string      `json:"host,omitempty"`
 	Port     int         `json:"port,omitempty"`
 	Path     string      `json:"path,omitempty"`
+	Tool     string      `json:"tool,omitempty" doc:"Of a call to an MCP server"`
 	Code     string      `json:"code"`
 	Reason   string      `json:"reason"`
 	Needs    *Capability `json:"needs,omitempty" doc:"What would have allowed it"`

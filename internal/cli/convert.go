@@ -34,7 +34,7 @@ func capabilityToAPI(c capability.Capability) client.Capability {
 		Type: string(c.Type), Host: c.Host, Methods: c.Methods, Paths: c.Paths, Mount: c.Mount, Mode: string(c.Mode),
 		Ports: convertAll(c.Ports, func(port int) client.Port { return client.Port(port) }),
 		Query: convertValues(c.Query, matcher), Form: convertValues(c.Form, matcher), JSON: convertValues(c.JSON, matcher),
-		MaxRequests: c.MaxRequests, MaxBytesOut: c.MaxBytesOut,
+		Tools: c.Tools, Args: convertValues(c.Args, matcher), MaxRequests: c.MaxRequests, MaxBytesOut: c.MaxBytesOut,
 	}
 }
 
@@ -46,7 +46,7 @@ func fromAPI(c client.Capability) capability.Capability {
 		Type: capability.Type(c.Type), Host: c.Host, Methods: c.Methods, Paths: c.Paths, Mount: c.Mount, Mode: capability.Mode(c.Mode),
 		Ports: convertAll(c.Ports, func(port client.Port) int { return int(port) }),
 		Query: convertValues(c.Query, matcher), Form: convertValues(c.Form, matcher), JSON: convertValues(c.JSON, matcher),
-		MaxRequests: c.MaxRequests, MaxBytesOut: c.MaxBytesOut,
+		Tools: c.Tools, Args: convertValues(c.Args, matcher), MaxRequests: c.MaxRequests, MaxBytesOut: c.MaxBytesOut,
 	}
 }
 

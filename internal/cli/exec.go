@@ -150,7 +150,7 @@ func (a *app) startInBackground(ctx context.Context, c *client.Client, sandbox s
 func (a *app) printDenials(list []client.Denial) {
 	var denials timeline.Denials
 	for _, d := range list {
-		action := ledger.Action{Protocol: d.Protocol, Method: d.Method, Host: d.Host, Port: d.Port, Path: d.Path, Code: d.Code, Reason: d.Reason}
+		action := ledger.Action{Protocol: d.Protocol, Method: d.Method, Host: d.Host, Port: d.Port, Path: d.Path, Tool: d.Tool, Code: d.Code, Reason: d.Reason}
 		if d.Needs != nil {
 			action.Needs = new(fromAPI(*d.Needs))
 		}

@@ -136,7 +136,7 @@ func exitBody(result commands.Result) client.Exit {
 }
 
 func denialBody(a ledger.Action) client.Denial {
-	body := client.Denial{Protocol: a.Protocol, Method: a.Method, Host: a.Host, Port: a.Port, Path: a.Path, Code: a.Code, Reason: a.Reason}
+	body := client.Denial{Protocol: a.Protocol, Method: a.Method, Host: a.Host, Port: a.Port, Path: a.Path, Tool: a.Tool, Code: a.Code, Reason: a.Reason}
 	if a.Needs != nil {
 		body.Needs = new(capabilityBody(*a.Needs))
 	}

@@ -171,7 +171,7 @@ func carves(forbid, c capability.Capability) bool {
 	if forbid.Mode == capability.Write && c.Mode == capability.Read {
 		return false
 	}
-	if forbid.Type == capability.HTTP && c.Type == capability.TCP && forbid.Ports == nil {
+	if forbid.Transport().Type == capability.HTTP && c.Type == capability.TCP && forbid.Ports == nil {
 		forbid.Ports = capability.Ports{80, 443}
 	}
 	return capability.Overlaps(history.Reach(forbid), c)

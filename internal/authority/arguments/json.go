@@ -27,6 +27,7 @@ type Value struct {
 	Kind Kind
 	Text string // a string decoded; a number or a literal as written
 
+	isArray   bool
 	members   map[string]*Value // an array's are named by their index
 	skeletons map[string]int    // how many members' names have each
 }
@@ -102,7 +103,7 @@ func (p *parser) container(isObject bool, depth int) (*Value, error) {
 	if depth > MaxDepth {
 		return nil, fmt.Errorf("the JSON is nested more than %d deep", MaxDepth)
 	}
-	container := &Value{members: map[string]*Value{}, skeletons: map[string]int{}}
+	container := &Value{isArray: !isObject, members: map[string]*Value{}, skeletons: map[string]int{}}
 	seen := map[string]bool{}
 	for p.More() {
 		name := strconv.Itoa(len(container.members))

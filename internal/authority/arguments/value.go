@@ -1,6 +1,11 @@
 package arguments
 
-import "strings"
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"strings"
+)
 
 // The methods here take a nil Value as an empty body.
 
@@ -13,6 +18,23 @@ func (v *Value) At(name Name) *Value {
 		v = v.members[step]
 	}
 	return v
+}
+
+// IsArray reports whether the value is an array.
+func (v *Value) IsArray() bool { return v != nil && v.isArray }
+
+// Members yields what an object or an array holds, in any order.
+func (v *Value) Members() iter.Seq2[string, *Value] { return maps.All(cmp.Or(v, &Value{}).members) }
+
+// Like returns the members whose names differ from this one only by case and punctuation.
+func (v *Value) Like(name string) (found []*Value) {
+	name = skeleton(name)
+	for own, member := range v.Members() {
+		if skeleton(own) == name {
+			found = append(found, member)
+		}
+	}
+	return found
 }
 
 // Find returns an argument's value if it is Present.

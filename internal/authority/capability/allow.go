@@ -24,6 +24,8 @@ func (c Capability) describe() string {
 	switch c.Type {
 	case HTTP:
 		return joinOr(c.Methods, ",", AnyMethod) + " " + c.destination() + joinOr(c.Paths, " ", anyPath) + c.describeOptions()
+	case MCP:
+		return c.describeTools()
 	case TCP:
 		return "tcp " + c.destination() + c.describeOptions()
 	case ServicePort:
@@ -86,6 +88,7 @@ func shellQuote(s string) string {
 //
 //	METHOD[,METHOD...] [https://]HOST[:PORT[,PORT...]][/PATH [/PATH...]] [OPTION...]
 //	tcp HOST:PORT[,PORT...] [OPTION...]
+//	mcp HOST[:PORT[,PORT...]][/PATH [/PATH...]] TOOL[,TOOL...] [OPTION...]
 //	port PORT[,PORT...]
 //	read DIR
 //	write DIR
@@ -104,12 +107,12 @@ func ParseAllow(text string) (Capability, error) {
 	return c, nil
 }
 
-var errAllowSyntax = errors.New("write 'GET host/path', 'tcp host:port', 'port 8080', 'read DIR', 'write DIR' or 'root'")
+var errAllowSyntax = errors.New("write 'GET host/path', 'tcp host:port', 'mcp host tool', 'port 8080', 'read DIR', 'write DIR' or 'root'")
 
 // isKeyword reports whether a word starts a form of ParseAllow other than http.
 func isKeyword(word string) bool {
 	switch strings.ToLower(word) {
-	case string(TCP), string(ServicePort), string(Root), string(Read), string(Write):
+	case string(TCP), string(MCP), string(ServicePort), string(Root), string(Read), string(Write):
 		return true
 	}
 	return false
@@ -145,6 +148,8 @@ func parseTrafficAllow(words []string) (Capability, error) {
 	case len(words) == 2 && strings.EqualFold(words[0], string(ServicePort)):
 		ports, err := parsePorts(words[1])
 		return Capability{Type: ServicePort, Ports: ports}, err
+	case len(words) > 0 && strings.EqualFold(words[0], string(MCP)):
+		return parseToolsAllow(words[1:])
 	case len(words) < 2 || isKeyword(words[0]):
 		return Capability{}, errAllowSyntax
 	}

@@ -33,6 +33,7 @@ const (
 	CodeForbidden     = "forbidden"
 	CodeAmbiguous     = "ambiguous_arguments"
 	CodeAmountUnclear = "amount_unclear"
+	CodeMCPRefused    = "mcp_refused"
 )
 
 // Denial says why an action is not allowed.

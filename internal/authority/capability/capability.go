@@ -19,6 +19,7 @@ type Type string
 const (
 	HTTP Type = "http" // requests that the gateway reads and checks one by one
 	TCP  Type = "tcp"  // opaque connections
+	MCP  Type = "mcp"  // calls of a remote MCP server's tools
 	FS   Type = "fs"   // a file, or a directory and all below it
 	Root Type = "root" // uid 0 in the guest; it implies no file access
 
@@ -42,6 +43,7 @@ const (
 	MaxMethods     = 16
 	MaxPaths       = 64
 	MaxPorts       = 32
+	MaxTools       = 256
 	maxMethodBytes = 32
 )
 
@@ -55,6 +57,7 @@ type Capability struct {
 	Methods []string `json:"methods,omitzero"`
 	Paths   []string `json:"paths,omitzero"`
 	Ports   Ports    `json:"ports,omitzero"`
+	Tools   []string `json:"tools,omitzero"`
 	Mount   string   `json:"mount,omitempty"`
 	Mode    Mode     `json:"mode,omitempty"`
 
@@ -62,6 +65,7 @@ type Capability struct {
 	Query map[string]Matcher `json:"query,omitzero"`
 	Form  map[string]Matcher `json:"form,omitzero"`
 	JSON  map[string]Matcher `json:"json,omitzero"` // by JSON pointer
+	Args  map[string]Matcher `json:"args,omitzero"` // of a tool, likewise
 
 	// These hold for one step. Nil is unlimited.
 	MaxRequests *int64 `json:"max_requests,omitempty"`
@@ -87,6 +91,8 @@ func (t Type) Fields() ([]string, bool) {
 	switch t {
 	case HTTP:
 		return []string{"host", "methods", "paths", "ports", inQuery, inForm, inJSON, "max_requests", "max_bytes_out"}, true
+	case MCP:
+		return []string{"host", "tools", inArgs, "paths", "ports", "max_requests", "max_bytes_out"}, true
 	case TCP:
 		return []string{"host", "ports", "max_requests", "max_bytes_out"}, true
 	case ServicePort:
@@ -99,7 +105,9 @@ func (t Type) Fields() ([]string, bool) {
 	return nil, false
 }
 
-var requiredFields = map[Type][]string{HTTP: {"host", "methods", "paths"}, TCP: {"host", "ports"}, ServicePort: {"ports"}, FS: {"mount", "mode"}}
+var requiredFields = map[Type][]string{
+	HTTP: {"host", "methods", "paths"}, TCP: {"host", "ports"}, MCP: {"host", "tools"}, ServicePort: {"ports"}, FS: {"mount", "mode"},
+}
 
 // Canonical validates a capability that grants, and returns its one spelling.
 // Errors are *FieldError.
@@ -113,8 +121,11 @@ func (c Capability) Canonical() (Capability, error) {
 			return Capability{}, fieldErrorf(field, "is required for type %s", c.Type)
 		}
 	}
-	if c.Type == HTTP && slices.Equal(c.Ports, webPorts) {
+	if c.isWeb() && slices.Equal(c.Ports, webPorts) {
 		c.Ports = nil
+	}
+	if c.Type == MCP && slices.Equal(c.Paths, usualEndpoints) {
+		c.Paths = nil
 	}
 	return c, nil
 }
@@ -134,6 +145,8 @@ func (c Capability) CanonicalForbid() (Capability, error) {
 		return Capability{}, fieldErrorf("paths", ambiguous)
 	case c.Ports != nil && len(c.Ports) == 0:
 		return Capability{}, fieldErrorf("ports", ambiguous)
+	case c.Tools != nil && len(c.Tools) == 0:
+		return Capability{}, fieldErrorf("tools", ambiguous)
 	case c.MaxRequests != nil:
 		return Capability{}, fieldErrorf("max_requests", "has no meaning in forbid")
 	case c.MaxBytesOut != nil:
@@ -151,7 +164,7 @@ func (c Capability) CanonicalForbid() (Capability, error) {
 func (c Capability) respelled() (Capability, error) {
 	fields, known := c.Type.Fields()
 	if !known {
-		return c, fieldErrorf("type", "%.40q is not one of http, tcp, port, fs, root", c.Type)
+		return c, fieldErrorf("type", "%.40q is not one of http, tcp, mcp, port, fs, root", c.Type)
 	}
 	for _, field := range c.givenFields() {
 		if !slices.Contains(fields, field) {
@@ -175,7 +188,17 @@ func (c Capability) respelled() (Capability, error) {
 	if c.Methods, err = canonicalSet("methods", c.Methods, MaxMethods, AnyMethod, canonicalMethod); err != nil {
 		return c, err
 	}
-	if c.Paths, err = canonicalSet("paths", c.Paths, MaxPaths, anyPath, canonicalPattern); err != nil {
+	canonicalPath := canonicalPattern
+	if c.Type == MCP {
+		canonicalPath = canonicalEndpoint
+	}
+	if c.Paths, err = canonicalSet("paths", c.Paths, MaxPaths, anyPath, canonicalPath); err != nil {
+		return c, err
+	}
+	if c.Tools, err = canonicalSet("tools", c.Tools, MaxTools, AnyTool, canonicalTool); err != nil {
+		return c, err
+	}
+	if c.Args, err = asPointers(c.Args); err != nil {
 		return c, err
 	}
 	if c.Ports, err = canonicalSet("ports", c.Ports, MaxPorts, AnyPort, canonicalPort); err != nil {
@@ -203,7 +226,7 @@ type matcherField struct {
 }
 
 func (c *Capability) matcherFields() []matcherField {
-	return []matcherField{{inQuery, &c.Query}, {inForm, &c.Form}, {inJSON, &c.JSON}}
+	return []matcherField{{inQuery, &c.Query}, {inForm, &c.Form}, {inJSON, &c.JSON}, {inArgs, &c.Args}}
 }
 
 type limitField struct {
@@ -229,6 +252,7 @@ func (c Capability) givenFields() []string {
 	add("methods", c.Methods != nil)
 	add("paths", c.Paths != nil)
 	add("ports", c.Ports != nil)
+	add("tools", c.Tools != nil)
 	add("mount", c.Mount != "")
 	add("mode", c.Mode != "")
 	for _, field := range c.matcherFields() {
@@ -283,11 +307,16 @@ func isAlphanumeric(r rune) bool {
 	return 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 }
 
+// isWeb reports whether the capability is for requests that the gateway reads.
+func (c Capability) isWeb() bool { return c.Type == HTTP || c.Type == MCP }
+
 // grantsNothing reports whether a list that the capability needs is empty.
 func (c Capability) grantsNothing() bool {
 	switch c.Type {
 	case HTTP:
 		return len(c.Methods) == 0 || len(c.Paths) == 0 || len(c.grantedPorts()) == 0
+	case MCP:
+		return len(c.Tools) == 0 || len(c.endpoints()) == 0 || len(c.grantedPorts()) == 0
 	case TCP, ServicePort:
 		return len(c.Ports) == 0
 	default:

@@ -24,6 +24,8 @@ type Permit struct {
 	// Limited has lists of capabilities with limits. The action counts against one from each list.
 	Limited [][]Capability
 	Sums    map[string]budget.Decimal
+	// Shows is set if only an mcp capability allows the request, and says which tools may be listed.
+	Shows func(tool string) bool
 }
 
 // Prepare parses every pattern and matcher once.
@@ -55,14 +57,33 @@ func (c *Checker) CheckHTTP(request HTTPRequest) (Permit, *Denial) {
 		return Permit{}, denial
 	}
 	var permit Permit
+	var asMCP []*Index
 	for _, list := range c.grants {
-		for which := range r.Path.strict {
-			entries, mismatch := list.granting(r, which)
-			if len(entries) == 0 {
-				return Permit{}, c.refuse(r, list, mismatch)
-			}
-			permit.countAgainst(entries)
+		whole, mismatch := list.granting(r, wholeReading)
+		var split []*entry
+		if len(whole) > 0 {
+			split, mismatch = list.granting(r, splitReading)
 		}
+		if len(split) > 0 {
+			permit.countAgainst(whole)
+			permit.countAgainst(split)
+			continue
+		}
+		entries, callMismatch := list.grantingMessage(r)
+		if len(entries) == 0 {
+			return Permit{}, c.refuse(r, list, mismatch, callMismatch)
+		}
+		permit.countAgainst(entries)
+		asMCP = append(asMCP, list.Index)
+	}
+	if len(asMCP) > 0 {
+		// Only now is a GET or a DELETE known to be MCP.
+		for _, e := range c.forbid.restricting(r) {
+			if e.forbidsServer() {
+				return Permit{}, forbiddenBy(e)
+			}
+		}
+		permit.Shows = c.showing(r, asMCP)
 	}
 	if permit.Sums, denial = c.amounts(r); denial != nil {
 		return Permit{}, denial
@@ -74,6 +95,9 @@ func (c *Checker) forbidding(r *parsedRequest) *Denial {
 	for _, e := range c.forbid.restricting(r) {
 		inQuery, queryErr := e.query.forbids(r)
 		inBody, bodyErr := e.body.forbids(r)
+		if e.Type == MCP {
+			inBody, bodyErr = e.forbidsMessage(r)
+		}
 		if inQuery && inBody {
 			denial := forbiddenBy(e)
 			if err := cmp.Or(queryErr, bodyErr); err != nil {
@@ -89,7 +113,13 @@ func forbiddenBy(e *entry) *Denial {
 	return &Denial{Code: CodeForbidden, Reason: "the policy forbids " + e.String()}
 }
 
-func (c *Checker) refuse(r *parsedRequest, list grantList, mismatch error) *Denial {
+func (c *Checker) refuse(r *parsedRequest, list grantList, mismatch, callMismatch error) *Denial {
+	// An http grant that came close is the one that was meant.
+	if mismatch == nil {
+		if denial := c.refuseMessage(r, list, callMismatch); denial != nil {
+			return denial
+		}
+	}
 	if isAmbiguity(mismatch) {
 		return &Denial{Code: CodeAmbiguous, Reason: mismatch.Error()}
 	}
@@ -176,13 +206,18 @@ func (c *Checker) ReadsBody(request HTTPRequest) bool {
 		lists = append(lists, list.Index)
 	}
 	for _, list := range lists {
+		if len(r.serving(list)) > 0 {
+			return true
+		}
 		for which := range r.Path.strict {
 			if slices.ContainsFunc(list.matching(r, which), func(route route) bool { return route.body != nil }) {
 				return true
 			}
 		}
 	}
-	return len(c.summed.restricting(r)) > 0 || slices.ContainsFunc(c.forbid.restricting(r), func(e *entry) bool { return e.body != nil })
+	// An announced message is read so that its denial can name the tool.
+	return r.MCP.Announced || len(c.summed.restricting(r)) > 0 ||
+		slices.ContainsFunc(c.forbid.restricting(r), func(e *entry) bool { return e.body != nil || e.Type == MCP })
 }
 
 // CheckTCP returns a nil Denial if an opaque connection is allowed.
@@ -232,7 +267,7 @@ func (c *Checker) CheckPort(port int) *Denial {
 // CheckOpaqueHTTP is a further check of an opaque connection that leads to the canonical host's
 // HTTP server. Entries of forbid and sums that name no port then refuse it on any.
 func (c *Checker) CheckOpaqueHTTP(host string) *Denial {
-	onEveryPort := func(e *entry) bool { return e.Type == HTTP && len(e.Ports) == 0 }
+	onEveryPort := func(e *entry) bool { return e.isWeb() && len(e.Ports) == 0 }
 	if e := c.forbid.firstAt(host, onEveryPort); e != nil {
 		return forbiddenBy(e)
 	}
@@ -253,7 +288,7 @@ func (c *Checker) ReachesHTTP(host string, port int) bool {
 	reaches := func(e *entry) bool {
 		narrowed := e.Capability
 		narrowed.Host = host
-		return e.Type == HTTP && !e.grantsNothing() && MatchHost(e.Host, host) &&
+		return e.isWeb() && !e.grantsNothing() && MatchHost(e.Host, host) &&
 			(port == AnyPort || e.grantedPorts().include(port)) && !c.forbid.forbidsAll(narrowed, newMeter())
 	}
 	return err == nil && all(c.grants, func(list grantList) bool {

@@ -81,14 +81,9 @@ func (m *comparison) containing(c *entry, p part) [][]*entry {
 	var found []*entry
 	switch c.Type {
 	case HTTP:
-		var lists [][]*entry
-		for _, entries := range m.containingPath(c, p.path) {
-			m.work.spend(len(entries))
-			lists = append(lists, slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool {
-				return !e.grantsMethod(p.method) || !e.grantsPort(HTTP, c.Host, p.port)
-			}))
-		}
-		return lists
+		return m.containingRequest(c, p)
+	case MCP:
+		return m.containingTool(c, p)
 	case TCP:
 		found = m.index.grantingTCP(c.Host, p.port)
 	case ServicePort:
@@ -103,6 +98,17 @@ func (m *comparison) containing(c *entry, p part) [][]*entry {
 	}
 	m.work.spend(len(found))
 	return [][]*entry{found}
+}
+
+func (m *comparison) containingRequest(c *entry, p part) [][]*entry {
+	var lists [][]*entry
+	for _, entries := range m.containingPath(c, p.path) {
+		m.work.spend(len(entries))
+		lists = append(lists, slices.DeleteFunc(slices.Clone(entries), func(e *entry) bool {
+			return !e.grantsMethod(p.method) || !e.grantsPort(HTTP, c.Host, p.port)
+		}))
+	}
+	return lists
 }
 
 // containingPath returns, for each reading, the entries that contain the host, the path pattern and the matchers.

@@ -19,7 +19,7 @@ func (c Capability) forbidsPort(port int) bool {
 // forbidsOpaquePort reports whether the entry refuses tcp to a port. An http
 // entry does, since the connection could carry what it forbids.
 func (c Capability) forbidsOpaquePort(port int) bool {
-	if c.Type == HTTP && len(c.Ports) == 0 {
+	if c.isWeb() && len(c.Ports) == 0 {
 		return webPorts.include(port)
 	}
 	return c.forbidsPort(port)
@@ -174,11 +174,13 @@ func (x *Index) forbidsAll(c Capability, work *meter) bool {
 			return all(c.Methods, func(method string) bool {
 				return all(c.grantedPorts(), func(port int) bool {
 					return work.spend(len(entries)) && slices.ContainsFunc(entries, func(e *entry) bool {
-						return e.forbidsMethod(method) && e.forbidsPort(port)
+						return e.Type != MCP && e.forbidsMethod(method) && e.forbidsPort(port)
 					})
 				})
 			})
 		})
+	case MCP:
+		return x.forbidsAllTools(c, work)
 	case TCP:
 		return all(c.Ports, func(port int) bool { return x.restrictingOpaque(c.Host, port) != nil })
 	case ServicePort:

@@ -14,13 +14,14 @@ type Index struct {
 	services []*entry
 	roots    []*entry
 	limited  bool // whether any entry is
+	hasMCP   bool
 }
 
 // An entry is a capability with its matchers parsed.
 type entry struct {
 	Capability
-	position    int
-	query, body *constraints
+	position          int
+	query, body, args *constraints
 }
 
 // A route is one reading of one path pattern of an entry.
@@ -30,13 +31,14 @@ type route struct {
 }
 
 type hostEntries struct {
-	all, tcp []*entry
-	strict   [len(strictReadings{})]tree[route]
-	loose    tree[route] // tcp entries too, as matching every path
+	all, tcp, mcp []*entry
+	strict        [len(strictReadings{})]tree[route]
+	loose         tree[route] // tcp entries too, as matching every path
 }
 
 func newEntry(c Capability, position int) *entry {
-	return &entry{c, position, prepareMatchers(inQuery, c.Query), cmp.Or(prepareMatchers(inJSON, c.JSON), prepareMatchers(inForm, c.Form))}
+	body := cmp.Or(prepareMatchers(inJSON, c.JSON), prepareMatchers(inForm, c.Form))
+	return &entry{c, position, prepareMatchers(inQuery, c.Query), body, prepareMatchers(inJSON, c.Args)}
 }
 
 // queryOn returns what a grant asks of the query, on one of its paths.
@@ -53,8 +55,9 @@ func NewIndex(entries []Capability) *Index {
 	for i, c := range entries {
 		e := newEntry(c, i)
 		x.limited = x.limited || c.IsLimited()
+		x.hasMCP = x.hasMCP || c.Type == MCP
 		switch c.Type {
-		case HTTP, TCP:
+		case HTTP, TCP, MCP:
 			host := cmp.Or(c.Host, anyHost)
 			if x.hosts[host] == nil {
 				x.hosts[host] = &hostEntries{}
@@ -78,6 +81,10 @@ func (h *hostEntries) add(e *entry) {
 	}
 	if e.Type == TCP {
 		h.tcp = append(h.tcp, e)
+		return
+	}
+	if e.Type == MCP {
+		h.mcp = append(h.mcp, e)
 		return
 	}
 	for _, text := range e.Paths {

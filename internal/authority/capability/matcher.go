@@ -15,7 +15,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/arguments"
 )
 
-// Limits on the matchers of one of query, form and json.
+// Limits on the matchers of one of query, form, json and args.
 const (
 	MaxMatchers      = 64
 	MaxMatcherValues = 256
@@ -28,7 +28,11 @@ const (
 	inQuery = "query"
 	inForm  = "form"
 	inJSON  = "json"
+	inArgs  = "args"
 )
+
+// isJSON reports whether a place has typed values, which pointers name.
+func isJSON(place string) bool { return place == inJSON || place == inArgs }
 
 // Matcher constrains one argument. It is exactly one of Any, In and a range.
 type Matcher struct {
@@ -178,7 +182,7 @@ func canonicalMatchers(place string, matchers map[string]Matcher) (map[string]Ma
 		if err != nil {
 			return nil, fieldErrorf(place, "%.80q: %v", name, err)
 		}
-		if place != inJSON && slices.Contains(m.In, "null") {
+		if !isJSON(place) && slices.Contains(m.In, "null") {
 			return nil, fieldErrorf(place, "%.80q: values here are text, so none is null", name)
 		}
 		canonical[name] = m
@@ -187,10 +191,10 @@ func canonicalMatchers(place string, matchers map[string]Matcher) (map[string]Ma
 }
 
 func checkArgumentName(place, name string) error {
-	if len(name) > maxNameBytes || !utf8.ValidString(name) || name == "" && place != inJSON {
+	if len(name) > maxNameBytes || !utf8.ValidString(name) || name == "" && !isJSON(place) {
 		return fieldErrorf(place, "%.80q: a name is 1 to %d bytes of UTF-8", name, maxNameBytes)
 	}
-	if _, isPointer := arguments.ParsePointer(name); place == inJSON && !isPointer {
+	if _, isPointer := arguments.ParsePointer(name); isJSON(place) && !isPointer {
 		return fieldErrorf(place, "%.80q is not a JSON pointer, such as /amount", name)
 	}
 	return nil

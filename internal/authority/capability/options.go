@@ -51,7 +51,7 @@ func (c Capability) withOptions(options string) (Capability, error) {
 	for options = strings.TrimSpace(options); options != ""; {
 		name, rest, _ := strings.Cut(options, "=")
 		if unset[name] == nil {
-			return c, errors.New("after the paths, write each of query=, form=, json=, max_requests= and max_bytes_out= at most once")
+			return c, errors.New("after the paths, write each of query=, form=, json=, args=, max_requests= and max_bytes_out= at most once")
 		}
 		decoder := json.NewDecoder(strings.NewReader(rest))
 		if err := decoder.Decode(unset[name]); err != nil {

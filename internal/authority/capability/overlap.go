@@ -21,7 +21,7 @@ func ArgumentsExclude(a, b Capability) bool {
 		}
 		return false
 	}
-	return excludes(a.Query, b.Query) || excludes(a.Form, b.Form) || excludes(a.JSON, b.JSON)
+	return excludes(a.Query, b.Query) || excludes(a.Form, b.Form) || excludes(a.JSON, b.JSON) || excludes(a.Args, b.Args)
 }
 
 // Overlapping returns, in order, the positions of the entries that overlap any of wanted.
@@ -30,7 +30,7 @@ func (x *Index) Overlapping(wanted []Capability) []int {
 	for _, c := range wanted {
 		var entries []*entry
 		switch c.Type {
-		case HTTP, TCP:
+		case HTTP, TCP, MCP:
 			x.markOverlappingTraffic(c, found)
 		case ServicePort:
 			entries = slices.DeleteFunc(slices.Clone(x.services), func(e *entry) bool { return e.grantsNothing() || !c.sharesPort(e.Capability) })
@@ -79,7 +79,10 @@ func (c Capability) sharesPort(other Capability) bool {
 }
 
 func (c Capability) sharesMethod(other Capability) bool {
-	return c.Type == TCP || slices.ContainsFunc(c.Methods, other.forbidsMethod) || slices.ContainsFunc(other.Methods, c.forbidsMethod)
+	if c.Type == MCP && other.Type == MCP {
+		return slices.ContainsFunc(c.Tools, other.forbidsTool) || slices.ContainsFunc(other.Tools, c.forbidsTool)
+	}
+	return c.Type == TCP || other.Type == TCP || slices.ContainsFunc(c.Methods, other.forbidsMethod) || slices.ContainsFunc(other.Methods, c.forbidsMethod)
 }
 
 // shareSegments reports whether some path matches both patterns.

@@ -2,7 +2,7 @@ package capability
 
 import "slices"
 
-// A part is one port of a capability and, for http, one method and path pattern.
+// A part is one port of a capability and, for http, one method and path pattern. For mcp, its method is a tool.
 type part struct {
 	path, method string
 	port         int
@@ -13,6 +13,8 @@ func (c Capability) partsWhere(chosen func(part) bool) []Capability {
 	switch c.Type {
 	case HTTP:
 		return c.httpPartsWhere(chosen)
+	case MCP:
+		return c.toolPartsWhere(chosen)
 	case TCP, ServicePort:
 		if c.Ports = slices.DeleteFunc(slices.Clone(c.Ports), func(port int) bool { return !chosen(part{port: port}) }); len(c.Ports) == 0 {
 			return nil

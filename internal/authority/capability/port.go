@@ -77,7 +77,7 @@ func (p Ports) include(port int) bool {
 }
 
 func (c Capability) grantedPorts() Ports {
-	if c.Type == HTTP && c.Ports == nil {
+	if c.isWeb() && c.Ports == nil {
 		return webPorts
 	}
 	return c.Ports

@@ -5,6 +5,7 @@ import (
 	"sync"
 
 	"github.com/writ-sandbox/writ/internal/authority/arguments"
+	"github.com/writ-sandbox/writ/internal/authority/mcp"
 )
 
 // HTTPRequest is what a check needs to know of a request.
@@ -17,6 +18,8 @@ type HTTPRequest struct {
 	Query    string // as on the wire, without the question mark
 	// Body must have Unread set if the request has a body that is not given here.
 	Body arguments.Body
+	// MCP is what the request says to an MCP server. No mcp capability allows one that leaves it out.
+	MCP mcp.Message
 }
 
 // A parsedRequest is canonical, and reads each of its parts at most once.

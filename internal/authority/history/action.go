@@ -5,6 +5,7 @@ import (
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/authority/mcp"
 )
 
 // Check puts a recorded network action to a checker, with no arguments. It returns nil if that is allowed.
@@ -20,7 +21,9 @@ func Check(checker *capability.Checker, a ledger.Action) *capability.Denial {
 	if err != nil {
 		return &capability.Denial{Code: capability.CodeNotGranted, Reason: err.Error()}
 	}
-	_, denial := checker.CheckHTTP(capability.HTTPRequest{Host: a.Host, Port: a.Port, Method: a.Method, Path: path, HasQuery: a.Query})
+	_, denial := checker.CheckHTTP(capability.HTTPRequest{
+		Host: a.Host, Port: a.Port, Method: a.Method, Path: path, HasQuery: a.Query, MCP: mcp.Message{Method: a.MCP, Tool: a.Tool},
+	})
 	return denial
 }
 
@@ -31,12 +34,12 @@ func Needs(a ledger.Action) *capability.Capability { return Check(nothing, a).Ne
 
 // HasMatchers reports whether a capability goes by arguments, which a ledger does not record.
 func HasMatchers(c capability.Capability) bool {
-	return c.Query != nil || c.Form != nil || c.JSON != nil
+	return c.Query != nil || c.Form != nil || c.JSON != nil || c.Args != nil
 }
 
 // WithoutMatchers returns the capability, whatever the arguments.
 func WithoutMatchers(c capability.Capability) capability.Capability {
-	c.Query, c.Form, c.JSON = nil, nil, nil
+	c.Query, c.Form, c.JSON, c.Args = nil, nil, nil, nil
 	return c
 }
 
@@ -46,13 +49,16 @@ func Reach(pattern capability.Capability) capability.Capability {
 	switch c.Type {
 	case capability.FS:
 		c.Mount, c.Mode = cmp.Or(c.Mount, "/"), cmp.Or(c.Mode, capability.Read)
-	case capability.HTTP, capability.TCP:
+	case capability.HTTP, capability.TCP, capability.MCP:
 		c.Host = cmp.Or(c.Host, "*")
 		fallthrough
 	case capability.ServicePort:
 		if c.Ports == nil {
 			c.Ports = capability.Ports{capability.AnyPort}
 		}
+	}
+	if c.Type == capability.MCP && c.Tools == nil {
+		c.Tools = []string{capability.AnyTool}
 	}
 	if c.Type == capability.HTTP && c.Methods == nil {
 		c.Methods = []string{capability.AnyMethod}
@@ -65,7 +71,7 @@ func Reach(pattern capability.Capability) capability.Capability {
 
 // IsNetwork reports whether a capability is for what goes out, which costs budget.
 func IsNetwork(c capability.Capability) bool {
-	return c.Type == capability.HTTP || c.Type == capability.TCP
+	return c.Type == capability.HTTP || c.Type == capability.TCP || c.Type == capability.MCP
 }
 
 // IsRecorded reports whether a capability's uses are in the ledger.

@@ -83,6 +83,8 @@ func (l *Learner) lines(list *section) []line {
 			lines = append(lines, line{u.entry, "kept whole, since a ledger does not show the use of files or root"})
 		case u.isAsked && !l.options.Used:
 			lines = append(lines, line{u.entry, unused(u.entry.Capability, merge(uses))})
+		case u.hadSession && len(uses) == 0:
+			lines = append(lines, line{u.entry, "kept whole, since a session was opened and no tool was called"})
 		default:
 			lines = append(lines, uses...)
 		}
@@ -135,20 +137,21 @@ func dropCovered(lines []line) []line {
 	return kept
 }
 
-// merge joins entries that differ only in their paths, and then those that differ only in their methods.
+// merge joins entries that differ only in their paths, and then those that differ only in their methods or tools.
 func merge(lines []line) []line {
-	lines = mergeBy(lines, capability.MaxPaths, func(one *line) *[]string { return &one.Paths })
-	return mergeBy(lines, capability.MaxMethods, func(one *line) *[]string { return &one.Methods })
+	lines = mergeBy(lines, capability.HTTP, capability.MaxPaths, func(one *line) *[]string { return &one.Paths })
+	lines = mergeBy(lines, capability.MCP, capability.MaxTools, func(one *line) *[]string { return &one.Tools })
+	return mergeBy(lines, capability.HTTP, capability.MaxMethods, func(one *line) *[]string { return &one.Methods })
 }
 
-func mergeBy(lines []line, most int, field func(*line) *[]string) []line {
+func mergeBy(lines []line, kind capability.Type, most int, field func(*line) *[]string) []line {
 	var merged []line
 	positions := map[string]int{}
 	for _, one := range lines {
 		rest := one
 		*field(&rest) = nil
 		k := key(rest.Entry) + one.comment
-		if i, found := positions[k]; found && one.Type == capability.HTTP && !one.IsLimited() && len(*field(&merged[i]))+len(*field(&one)) <= most {
+		if i, found := positions[k]; found && one.Type == kind && !one.IsLimited() && len(*field(&merged[i]))+len(*field(&one)) <= most {
 			*field(&merged[i]) = slices.Concat(*field(&merged[i]), *field(&one))
 			continue
 		}

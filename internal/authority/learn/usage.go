@@ -19,12 +19,13 @@ const maxUses = 256
 
 // usage is a capability that was held, and the parts of it that were used.
 type usage struct {
-	entry    policy.Entry
-	uses     map[string]capability.Capability
-	isAsked  bool   // by a step
-	keptFor  string // why it stays whole
-	refusal  string // set if it was never held
-	exactWeb bool   // whether a use on 443 leaves out 80
+	entry      policy.Entry
+	uses       map[string]capability.Capability
+	isAsked    bool   // by a step
+	keptFor    string // why it stays whole
+	refusal    string // set if it was never held
+	hadSession bool   // with an MCP server, which needs some tool
+	exactWeb   bool   // whether a use on 443 leaves out 80
 }
 
 // section is one list of the policy.
@@ -126,6 +127,9 @@ func (h *holder) use(a ledger.Action, wildcards bool) {
 func (u *usage) use(a ledger.Action, wildcards bool) {
 	whole := u.entry.Capability
 	a.Query = a.Query && whole.Query == nil
+	if whole.Type != capability.MCP {
+		a.MCP, a.Tool = "", ""
+	}
 	needs := history.Needs(a)
 	switch {
 	case u.keptFor != "":
@@ -133,12 +137,19 @@ func (u *usage) use(a ledger.Action, wildcards bool) {
 	case whole.IsLimited():
 		u.keep("kept whole, since its parts share one cap")
 		return
+	case whole.Type == capability.MCP && a.Tool == "":
+		u.hadSession = true
+		return
 	case needs == nil:
 		u.keep("kept whole, since a use of it has no narrower name")
 		return
 	}
 	part := whole
-	part.Host, part.Methods, part.Paths = needs.Host, needs.Methods, needs.Paths
+	part.Host, part.Methods, part.Tools = needs.Host, needs.Methods, needs.Tools
+	// The session may have used another of an mcp capability's endpoints.
+	if whole.Type != capability.MCP {
+		part.Paths = needs.Paths
+	}
 	if u.exactWeb || whole.Ports != nil || needs.Ports != nil {
 		part.Ports = capability.Ports{a.Port}
 	}
@@ -159,6 +170,9 @@ func (u *usage) use(a ledger.Action, wildcards bool) {
 var identifier = regexp.MustCompile(`^(\d+|[0-9a-fA-F]{16,}|[0-9a-fA-F]{8}(-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12})$`)
 
 func generalize(c capability.Capability) capability.Capability {
+	if c.Type == capability.MCP {
+		return c
+	}
 	c.Paths = slices.Clone(c.Paths)
 	for i, path := range c.Paths {
 		segments := strings.Split(path, "/")

@@ -31,6 +31,7 @@ const (
 	StepRefused         Kind = "step.refused"
 	StepRenewed         Kind = "step.renewed"
 	StepRegranted       Kind = "step.regranted" // to a new execution, with the same deadline and at no cost
+	StepAdopted         Kind = "step.adopted"   // Adopt is the process that it has from now on, if any
 	StepClosed          Kind = "step.closed"
 	StepExpired         Kind = "step.expired"
 	StepRevoked         Kind = "step.revoked"
@@ -127,6 +128,8 @@ type Action struct {
 	Port       int                       `json:"port,omitempty"`
 	Path       string                    `json:"path,omitempty"`
 	Query      bool                      `json:"query,omitempty"`
+	MCP        string                    `json:"mcp,omitempty"` // the method of an MCP message
+	Tool       string                    `json:"tool,omitempty"`
 	BytesOut   int64                     `json:"bytes_out,omitempty"`
 	Sums       map[string]budget.Decimal `json:"sums,omitempty"`
 	Credential bool                      `json:"credential,omitempty"`

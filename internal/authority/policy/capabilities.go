@@ -10,7 +10,7 @@ import (
 )
 
 // plannedTypes are what later versions will enforce, and this one must therefore refuse.
-var plannedTypes = []capability.Type{"mcp", "browser", "desktop", "robot"}
+var plannedTypes = []capability.Type{"browser", "desktop", "robot"}
 
 type canonicalizer func(capability.Capability) (capability.Capability, error)
 
@@ -67,12 +67,14 @@ func decodeCapability(n *document.Node, otherFields []string) capability.Capabil
 		Methods: decodeList(n.Get("methods"), capability.MaxMethods, (*document.Node).Text),
 		Paths:   decodeList(n.Get("paths"), capability.MaxPaths, (*document.Node).Text),
 		Ports:   decodeList(n.Get("ports"), capability.MaxPorts, decodePort),
+		Tools:   decodeList(n.Get("tools"), capability.MaxTools, (*document.Node).Text),
 		Mount:   n.Get("mount").Name(),
 		Mode:    capability.Mode(strings.ToLower(n.Get("mode").Name())),
 
 		Query:       decodeMatchers(n.Get("query"), textValue),
 		Form:        decodeMatchers(n.Get("form"), textValue),
 		JSON:        decodeMatchers(n.Get("json"), jsonValue),
+		Args:        decodeMatchers(n.Get("args"), jsonValue),
 		MaxRequests: decodeLimit(n.Get("max_requests"), decodeWhole),
 		MaxBytesOut: decodeLimit(n.Get("max_bytes_out"), decodeBytes),
 	}
@@ -108,7 +110,7 @@ func blame(n *document.Node, err error) {
 	}
 	n = n.Get(fault.Field)
 	if fault.Index >= 0 {
-		if items := n.Items(capability.MaxPaths); fault.Index < len(items) {
+		if items := n.Items(max(capability.MaxPaths, capability.MaxTools)); fault.Index < len(items) {
 			n = items[fault.Index]
 		}
 	}

@@ -149,7 +149,7 @@ func TestParseFaults(t *testing.T) {
 
 func TestWhatIsNotEnforcedIsRefused(t *testing.T) {
 	documents := []string{"version: 2"}
-	for _, kind := range []string{"mcp", "browser", "desktop", "robot"} {
+	for _, kind := range []string{"browser", "desktop", "robot"} {
 		documents = append(documents, "standing: [{type: "+kind+", ports: [1]}]")
 	}
 	faults := map[string]string{}

@@ -72,12 +72,15 @@ func decodeEscalate(n *document.Node) *Escalate {
 }
 
 func (r Request) adoptsBeyondNetwork() bool {
-	return r.Adopt != 0 && slices.ContainsFunc(r.Capabilities, isLocal)
+	return r.Adopt != 0 && !r.IsNetworkOnly()
 }
+
+// IsNetworkOnly reports whether a step with this request may adopt a process.
+func (r Request) IsNetworkOnly() bool { return !slices.ContainsFunc(r.Capabilities, isLocal) }
 
 // isNetwork reports whether a capability is for what a process sends out. A service port is not: callers come in by it.
 func isNetwork(c capability.Capability) bool {
-	return c.Type == capability.HTTP || c.Type == capability.TCP
+	return c.Type == capability.HTTP || c.Type == capability.TCP || c.Type == capability.MCP
 }
 func isLocal(c capability.Capability) bool { return !isNetwork(c) }
 

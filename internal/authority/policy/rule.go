@@ -76,7 +76,7 @@ func decodeRule(n *document.Node, b Budget, compiled conditions) Rule {
 		n.Get("decision").Failf("%.40q is not one of allow, ask, deny", rule.Decision)
 	}
 	if rule.Hold && (len(rule.Within) == 0 || len(rule.Within) > MaxCapabilities || slices.ContainsFunc(rule.Within, isLocal)) {
-		n.Get("hold").Failf("needs a within of 1 to %d http and tcp capabilities, and no other: only those can be lent to a running process", MaxCapabilities)
+		n.Get("hold").Failf("needs a within of 1 to %d http, tcp and mcp capabilities, and no other: only those can be lent to a running process", MaxCapabilities)
 	}
 	return rule
 }
@@ -88,9 +88,9 @@ func checkDenyRule(n *document.Node, rule Rule) {
 		}
 	}
 	for _, item := range n.Get("within").Items(MaxRules) {
-		for _, field := range []string{"query", "form", "json", "max_requests", "max_bytes_out"} {
+		for _, field := range []string{"query", "form", "json", "args", "max_requests", "max_bytes_out"} {
 			if item.Get(field).Given() {
-				item.Get(field).Failf("has no effect in a rule that denies, which goes by host, port, method and path: use forbid")
+				item.Get(field).Failf("has no effect in a rule that denies, which goes by host, port, method, path and tool: use forbid")
 			}
 		}
 	}

@@ -44,6 +44,7 @@ func schemaDefinitions() schema {
 		"complete": schema{"allOf": []schema{
 			given("type", capability.HTTP, requiring("host", "methods", "paths")),
 			given("type", capability.TCP, requiring("host", "ports")),
+			given("type", capability.MCP, requiring("host", "tools")),
 			given("type", capability.ServicePort, requiring("ports")),
 			given("type", capability.FS, requiring("mount", "mode")),
 		}},
@@ -65,7 +66,7 @@ func schemaDefinitions() schema {
 }
 
 func capabilitySchema() schema {
-	types := []capability.Type{capability.HTTP, capability.TCP, capability.ServicePort, capability.FS, capability.Root}
+	types := []capability.Type{capability.HTTP, capability.TCP, capability.MCP, capability.ServicePort, capability.FS, capability.Root}
 	forms := []schema{anyOf(requiring("type"), requiring("preset"))}
 	allowing := func(fields ...string) schema {
 		return schema{"propertyNames": schema{"enum": append(fields, "labels", "when")}}
@@ -94,6 +95,7 @@ func capabilitySchema() schema {
 		"methods": ref("methods"), "paths": ref("paths"), "ports": ref("ports"),
 		"query": ref("matchers"), "form": ref("matchers"), "json": ref("matchers"),
 		"max_requests": ref("count"), "max_bytes_out": ref("bytes"),
+		"tools": described(listOf(matching(`^(\*|[A-Za-z0-9_.:/-]{1,128})$`)), "Whole names, or * for any"), "args": ref("matchers"),
 		"mount": matching(`^/`), "mode": schema{"enum": []capability.Mode{capability.Read, capability.Write}},
 		"repo": typed("string"), "port": ref("port"),
 		"labels": described(listOf(matching(plainName.String())), "Put on the run by any grant that overlaps this entry"),

@@ -147,5 +147,8 @@ func describe(a ledger.Action) string {
 	case a.Port == 80 || a.Port == 443:
 		place = a.Host
 	}
+	if a.Tool != "" {
+		return fmt.Sprintf("mcp %s%s %s", place, a.Path, a.Tool)
+	}
 	return fmt.Sprintf("%s %s%s", a.Method, place, a.Path)
 }

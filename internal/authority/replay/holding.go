@@ -117,11 +117,11 @@ func (h *holding) rule(a ledger.Action) ruling {
 	}
 	for _, i := range granting {
 		c := h.authority.Allow[i]
-		if !history.HasMatchers(c) {
+		if !history.HasMatchers(c) || c.Type == capability.MCP && a.Tool == "" {
 			r.grantedBy = nil
 			break
 		}
-		matchers, _ := json.Marshal(capability.Capability{Type: c.Type, Query: c.Query, Form: c.Form, JSON: c.JSON}) // they were parsed
+		matchers, _ := json.Marshal(capability.Capability{Type: c.Type, Query: c.Query, Form: c.Form, JSON: c.JSON, Args: c.Args}) // they were parsed
 		r.grantedBy = append(r.grantedBy, string(matchers))
 	}
 	for _, w := range p.watchers {

@@ -12,7 +12,7 @@ import (
 const anyWebPort = 443
 
 // Reach is the methods and paths that a step can use at one host, with some
-// port and some arguments. Ports, arguments and budgets are the gateway's to check.
+// port and some arguments. Ports, tools, arguments and budgets are the gateway's to check.
 type Reach struct {
 	Host  string `json:"host"`
 	Allow []Rule `json:"allow"`
@@ -35,7 +35,7 @@ func reachOf(a capability.Authority, host string) (Reach, error) {
 	reach := Reach{Host: host, Allow: []Rule{}}
 	var held []capability.Capability
 	for _, c := range a.Allow {
-		if grantsAt(c, host) {
+		if c = c.Transport(); grantsAt(c, host) {
 			c.Host = host
 			held, reach.Allow = append(held, c), append(reach.Allow, Rule{c.Methods, c.Paths})
 		}
@@ -46,7 +46,7 @@ func reachOf(a capability.Authority, host string) (Reach, error) {
 	if a.Within != nil {
 		reach.Within = []Rule{}
 		for _, c := range *a.Within {
-			if grantsAt(c, host) && bearsOnHeld(c) {
+			if c = c.Transport(); grantsAt(c, host) && bearsOnHeld(c) {
 				reach.Within = append(reach.Within, Rule{c.Methods, c.Paths})
 			}
 		}

@@ -55,7 +55,7 @@ func TestShowNetworkSettings(t *testing.T) {
 	var shown strings.Builder
 	entries := `{"kind":"egress.changed","sandbox":"b1","by":"ann","egress":{"names":["a.test"],"deny":["0.0.0.0/0"]}}
 {"kind":"egress.changed","sandbox":"b1"}`
-	err := Follow((&shown), strings.NewReader(entries), time.UTC)
+	err := Follow(display.To(&shown), strings.NewReader(entries), time.UTC)
 	for _, want := range []string{"network settings of sandbox b1 changed by ann", "denies 0.0.0.0/0; but for a.test", "they deny nothing"} {
 		if err != nil || !strings.Contains(shown.String(), want) {
 			t.Errorf("%q is not in %q (%v)", want, shown.String(), err)

@@ -45,6 +45,12 @@ func describe(a ledger.Action) string {
 	if isWebPort := a.Method != "" && (a.Port == 80 || a.Port == 443); a.Port != 0 && !isWebPort {
 		place = net.JoinHostPort(a.Host, strconv.Itoa(a.Port))
 	}
+	switch {
+	case a.Tool != "":
+		return "mcp " + place + a.Path + " " + a.Tool
+	case a.MCP != "":
+		return "mcp " + place + a.Path + " (" + a.MCP + ")"
+	}
 	verb := a.Method
 	if verb == "" {
 		verb = a.Protocol

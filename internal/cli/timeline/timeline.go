@@ -113,6 +113,12 @@ func (t *timeline) event(e ledger.Entry) {
 	case ledger.StepRenewed:
 		t.line(e, "step %q renewed until %s", t.name(e), t.deadline(e))
 		t.heading = t.owner(e)
+	case ledger.StepAdopted:
+		if t.heading = t.owner(e); e.Adopt == 0 {
+			t.line(e, "step %q gives its process back", t.name(e))
+		} else {
+			t.line(e, "step %q adopts process %d", t.name(e), e.Adopt)
+		}
 	case ledger.StepClosed:
 		t.line(e, "step %q closed%s", t.name(e), explain(e.Action))
 	case ledger.StepExpired:

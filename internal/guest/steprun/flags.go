@@ -24,7 +24,7 @@ const usage = `Usage: writ step run [FLAGS] -- COMMAND...
 
 Asks for a step, runs the command in it, and closes it. Inside a sandbox this is writ's only command.
 
-  --allow CAPABILITY   'GET host/path', 'tcp host:port', 'port 8080', 'read DIR' or root; may be repeated
+  --allow CAPABILITY   'GET host/path', 'tcp host:port', 'mcp host tool', 'port 8080', 'read DIR' or root; may be repeated
   --write DIR          write to DIR; may be repeated
   --preset NAME        NAME or NAME:key=value,key=value; may be repeated
   --name NAME          the step's name in the ledger (default: the command's)

@@ -157,7 +157,8 @@ func (b *Bridge) record(r gateway.Record) error {
 	}
 	err := b.config.Journal.Record(ledger.Observation{Kind: kind, Step: r.Owner.Step, Action: ledger.Action{
 		Command: r.Owner.Command, Protocol: r.Protocol, Method: r.Method, Host: r.Host, Port: r.Port, Path: r.Path,
-		Query: r.Query, BytesOut: r.BytesOut, Sums: r.Sums, Credential: r.Credential, Code: r.Code, Reason: r.Reason, Needs: r.Needs,
+		Query: r.Query, MCP: r.MCP, Tool: r.Tool, BytesOut: r.BytesOut, Sums: r.Sums, Credential: r.Credential,
+		Code: r.Code, Reason: r.Reason, Needs: r.Needs,
 	}})
 	if errors.Is(err, journal.ErrTooFast) {
 		return gateway.ErrTooFast

@@ -29,7 +29,7 @@ func (u *use) admit(ask question) *capability.Denial {
 
 // isUngranted reports whether another capability could help.
 func isUngranted(denial *capability.Denial) bool {
-	return denial.Code == capability.CodeNotGranted || denial.Code == capability.CodeAmbiguous
+	return denial.Code == capability.CodeNotGranted || denial.Code == capability.CodeAmbiguous || denial.Code == capability.CodeMCPRefused
 }
 
 // admitTo asks again if the grant changes meanwhile, so that no use slips past a Narrow.

@@ -78,6 +78,7 @@ func (in *inspection) readAndAsk(granted *grant) (capability.Permit, *capability
 	if denial := in.readBody(); denial != nil {
 		return capability.Permit{}, denial
 	}
+	in.readMessage()
 	return in.ask(granted)
 }
 

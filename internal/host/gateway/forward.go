@@ -23,6 +23,7 @@ var discardLog = log.New(io.Discard, "", 0)
 // An exchange is a permitted request and its way to the upstream.
 type exchange struct {
 	use        *use
+	inspection *inspection
 	request    request
 	body       io.Reader
 	credential *Credential
@@ -50,6 +51,9 @@ func (ex *exchange) forward(w http.ResponseWriter, r *http.Request, relaying fun
 				(!ex.request.webSocket || !acceptsWebSocket(response, r.Header.Get("Sec-Websocket-Key"))) {
 				return errNotWebSocket
 			}
+			if err := ex.filterTools(response); err != nil {
+				return err
+			}
 			// Only the gateway may speak of denials, and an offer of HTTP/3 would only lead to some.
 			response.Header.Del(denialHeader)
 			response.Header.Del("Alt-Svc")
@@ -66,7 +70,7 @@ func (ex *exchange) forward(w http.ResponseWriter, r *http.Request, relaying fun
 			}
 			closeUnlessUploaded()
 			if denial := ex.use.streamRefusal(); denial != nil {
-				writeDenial(w, denial)
+				writeDenial(w, denial, ex.request.MCP.ID)
 				return
 			}
 			writeUpstreamFailure(w, err)
@@ -126,6 +130,9 @@ func (ex *exchange) rewrite(out *http.Request, upload *uploadBody) {
 	}
 	for name, value := range req.headers {
 		setHeader(out, name, value)
+	}
+	if ex.filtersTools() {
+		out.Header.Set("Accept-Encoding", "identity")
 	}
 	if ex.credential != nil {
 		setHeader(out, ex.credential.Header, ex.credential.Value)

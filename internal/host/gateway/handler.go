@@ -35,7 +35,9 @@ func (c *connection) handle(w http.ResponseWriter, r *http.Request, relaying fun
 		_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(SilenceTimeout))
 	}
 	if denial == nil {
+		in.readMessage()
 		denial = u.awaitApproval(u.admit(in.readAndAsk), in.readAndAsk)
+		u.noteMessage(req.MCP)
 	}
 	var ex *exchange
 	if denial == nil {
@@ -49,7 +51,7 @@ func (c *connection) handle(w http.ResponseWriter, r *http.Request, relaying fun
 	case err != nil:
 		writeUnrecorded(w, err)
 	case denial != nil:
-		writeDenial(w, denial)
+		writeDenial(w, denial, req.MCP.ID)
 	case ex.failure != nil:
 		writeUpstreamFailure(w, ex.failure)
 	default:
@@ -60,7 +62,7 @@ func (c *connection) handle(w http.ResponseWriter, r *http.Request, relaying fun
 // route works out where an admitted request would go, and pays for it.
 func (u *use) route(in *inspection, req request) (*exchange, *capability.Denial) {
 	c, to := u.connection, u.grant.upstreams[req.Host]
-	ex := &exchange{use: u, request: req, credential: to.credential}
+	ex := &exchange{use: u, inspection: in, request: req, credential: to.credential}
 	ex.scheme, ex.port = to.httpEndpoint(c.scheme(), c.port)
 	if to.credential != nil && ex.scheme == schemeHTTP && to.origin.scheme != schemeHTTP {
 		return nil, deny(CodePlaintextCredential, req.Host+" has a credential, which is not sent over plain HTTP: use https://")

@@ -14,6 +14,7 @@ const (
 	MaxUpstreamConnections = 2048     // dialling, in use or pooled
 	MaxHeldRequests        = 64       // that wait for approval, tcp connections included
 	MaxBufferedBytes       = 64 << 20 // of bodies that were read to be checked
+	MaxFilteredBytes       = 8 << 20  // of one MCP message that may list tools
 	MaxStreams             = 100      // on one HTTP/2 connection
 	MaxHeaderBytes         = 64 << 10
 	MaxCachedCertificates  = 256

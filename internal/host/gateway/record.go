@@ -24,8 +24,9 @@ type Record struct {
 	Host       string
 	Port       int
 	Path       string
-	Query      bool // whether the request had a query string
-	Credential bool // whether one was added
+	Query      bool   // whether the request had a query string
+	MCP, Tool  string // the method of an MCP message, and the tool that it calls
+	Credential bool   // whether one was added
 	// What a use costs, as far as is known before it starts.
 	BytesOut int64
 	Sums     map[string]budget.Decimal

@@ -13,6 +13,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/history"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/authority/mcp"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 )
 
@@ -154,7 +155,7 @@ func (r *Run) answer(e ledger.Entry, request policy.Request, d policy.Decision, 
 	return r
 }
 
-// Action is the HTTPS request, of 100 bytes, or the connection that a flag names.
+// Action is the HTTPS request, of 100 bytes, or the connection that a flag names. For mcp, any tool stands for their list.
 func Action(t *testing.T, flag string) ledger.Action {
 	c := Allow(t, flag)[0]
 	a := ledger.Action{Protocol: string(c.Type), Host: c.Host, Port: 443}
@@ -166,6 +167,12 @@ func Action(t *testing.T, flag string) ledger.Action {
 	}
 	if c.Type == capability.HTTP {
 		a.Method, a.Path, a.BytesOut = c.Methods[0], c.Paths[0], 100
+	}
+	if c.Type == capability.MCP {
+		a.Protocol, a.Method, a.Path, a.BytesOut, a.MCP, a.Tool = "http", "POST", c.Paths[0], 100, mcp.CallTool, c.Tools[0]
+	}
+	if a.Tool == capability.AnyTool {
+		a.MCP, a.Tool = mcp.ListTools, ""
 	}
 	return a
 }
