@@ -11,9 +11,9 @@ import msgspec
 Capability: TypeAlias = dict[str, Any]
 Allow: TypeAlias = str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]]
 
-_OPTIONS = ("query", "form", "json", "max_requests", "max_bytes_out")
+_OPTIONS = ("query", "form", "json", "args", "max_requests", "max_bytes_out")
 _OPTION_START = re.compile(r"\s[a-z_]+=")
-_SYNTAX = "write 'GET host/path', 'tcp host:port', 'port 8080', 'read DIR', 'write DIR' or 'root'"
+_SYNTAX = "write 'GET host/path', 'tcp host:port', 'mcp host tool', 'port 8080', 'read DIR', 'write DIR' or 'root'"
 # Limits on amounts of money compare exactly, so their digits must survive.
 _decoder = json.JSONDecoder(parse_float=Decimal)
 _encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -48,13 +48,18 @@ def _parse_traffic(words: list[str]) -> Capability:
             return {"type": "tcp", **_parse_destination(destination)}
         case [word, ports] if word.lower() == "port":
             return {"type": "port", "ports": _parse_ports(ports)}
-        case [methods, target, *more] if methods.lower() not in ("tcp", "port", "root"):
-            destination, slash, path = re.sub(r"(?i)^https?://", "", target).partition("/")
-            if more and not slash:
-                raise ValueError("write the path right after the host, with no space")
-            paths = [f"/{path}" if slash else "/**", *more]
-            return {"type": "http", **_parse_destination(destination), "methods": methods.split(","), "paths": paths}
+        case [word, target, *more, tools] if word.lower() == "mcp":
+            return {"type": "mcp", "tools": tools.split(","), **_parse_target(target, more)}
+        case [methods, target, *more] if methods.lower() not in ("tcp", "mcp", "port", "root"):
+            return {"type": "http", "methods": methods.split(","), "paths": ["/**"], **_parse_target(target, more)}
     raise ValueError(_SYNTAX)
+
+
+def _parse_target(target: str, more_paths: list[str]) -> Capability:
+    destination, slash, path = re.sub(r"(?i)^https?://", "", target).partition("/")
+    if more_paths and not slash:
+        raise ValueError("write the path right after the host, with no space")
+    return _parse_destination(destination) | ({"paths": [f"/{path}", *more_paths]} if slash else {})
 
 
 def _parse_destination(text: str) -> Capability:
@@ -95,6 +100,8 @@ def format_allow(capability: Mapping[str, Any]) -> str:
     match capability:
         case {"type": "http", "methods": methods, "paths": paths}:
             return f"{','.join(methods)} {destination}{' '.join(paths)}{options}"
+        case {"type": "mcp", "tools": tools}:
+            return f"mcp {destination}{' '.join(capability.get('paths', ()))} {','.join(tools)}{options}"
         case {"type": "tcp"}:
             return f"tcp {destination}{options}"
         case {"type": "port"}:

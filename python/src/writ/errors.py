@@ -94,7 +94,7 @@ def _with_output(end: Exit, stdout: str = "", stderr: str = "", truncated: bool 
 def _judge(result: Result, *, check: bool, raise_denials: bool) -> Result:
     if raise_denials and result.denials:
         first, more = result.denials[0], len(result.denials) - 1
-        tried = f"{first.method} {first.host}{first.path}".strip()
+        tried = f"{first.method} {first.host}{first.path} {first.tool}".strip()
         denied = CommandDenied(f"denied {tried}: {first.reason}" + (f" (and {more} more)" if more else ""), code=first.code)
         denied.needs, denied.result = [denial.needs for denial in result.denials if denial.needs], result
         raise denied

@@ -115,6 +115,7 @@ class Denial(Struct, frozen=True):
     host: str = ""
     port: int = 0
     path: str = ""
+    tool: str = ""
     needs: Capability | None = None
 
 
