@@ -40,9 +40,9 @@ func (a *app) mcpCommand() *cobra.Command {
 		Short: "Give an MCP client a sandbox, in which each tool call is one step",
 		Long: `Give an MCP client a sandbox, in which each tool call is one step.
 
-With --policy, --mount or --tool it needs no server. Otherwise it uses the one at
-WRIT_URL. It speaks on standard input and output or, with --http, to any client
-that has the key: WRIT_MCP_KEY, or else one that it prints.
+With --policy, --mount, --tool or --image it needs no server. Otherwise it uses the
+one at WRIT_URL. It speaks on standard input and output or, with --http, to any
+client that has the key: WRIT_MCP_KEY, or else one that it prints.
 
 The sandbox is deleted at the end, unless --sandbox named it.`,
 		Example: `  writ mcp --policy policy.yaml --mount .:/work:rw
@@ -55,6 +55,7 @@ The sandbox is deleted at the end, unless --sandbox named it.`,
 	flags.Var(flagValue(&f.policyFile, "FILE", parseName), "policy", "with no server: the most that the model may ask for")
 	flags.StringArrayVar(&f.mounts, "mount", nil, "with no server: show every call a path of this machine: `SRC:DST[:rw]`")
 	flags.StringArrayVar(&f.tools, "tool", nil, "with no server: show `DIR` of this machine read-only, and put it on PATH")
+	flags.Var(flagValue(&f.image, "REF", parseName), "image", "with no server: start from this OCI image")
 	flags.Var(flagValue(&f.remote.Policy, "NAME", parseName), "policy-name", "on a server: start a run under this stored policy")
 	flags.Var(flagValue(&f.remote.Run, "ID", parseName), "run", "on a server: join this run")
 	flags.Var(flagValue(&f.remote.Template, "NAME", parseName), "template", "on a server: start from this template")
@@ -67,13 +68,15 @@ The sandbox is deleted at the end, unless --sandbox named it.`,
 	return command
 }
 
-func (f mcpFlags) isPrivate() bool { return f.policyFile != "" || f.mounts != nil || f.tools != nil }
+func (f mcpFlags) isPrivate() bool {
+	return f.policyFile != "" || f.image != "" || f.mounts != nil || f.tools != nil
+}
 
 func (f mcpFlags) check() error {
 	describesRemote := f.remote.Policy != "" || f.remote.Run != "" || f.remote.Template != ""
 	switch {
 	case f.isPrivate() && (describesRemote || f.existing != ""):
-		return errors.New("--policy, --mount and --tool use no server, so they do not go with --policy-name, --run, --template or --sandbox")
+		return errors.New("--policy, --mount, --tool and --image use no server, so they do not go with --policy-name, --run, --template or --sandbox")
 	case f.existing != "" && (describesRemote || f.limitFlags != limitFlags{}):
 		return errors.New("--sandbox names one that exists, so it takes no policy, run, template or limit")
 	case f.policyFile == standardStream || f.ledgerFile == standardStream:

@@ -61,6 +61,9 @@ func testCommands(t *testing.T, s session) {
 	t.Run("a capability may be an object, and is read strictly", func(t *testing.T) {
 		invoices := args{"type": "http", "host": "billing.internal", "methods": []string{"GET"}, "paths": []string{"/invoices/*"}}
 		contains(t, s.call(t, "", "run_command", args{"command": getInvoice, "allow": []any{invoices}}).Stdout, "billing saw")
+		contains(t, s.call(t, "escalation_required", "run_command", args{"command": "true", "allow": []any{args{"preset": "pip"}}}).Needs, "GET,HEAD ", "/simple/**")
+		tools := args{"type": "mcp", "host": "tools.internal", "tools": []string{"search"}, "args": args{"q": "any"}}
+		contains(t, s.call(t, "escalation_required", "run_command", args{"command": "true", "allow": []any{tools}}).Needs, `mcp tools.internal search args={"/q":"any"}`)
 		invoices["max_request"] = 1
 		contains(t, s.call(t, "invalid_request", "run_command", args{"command": "true", "allow": []any{invoices}}).Error, "max_request")
 		contains(t, s.call(t, "invalid_request", "run_command", args{"command": "true", "allow": []string{"billing.internal"}}).Error, "GET host/path")

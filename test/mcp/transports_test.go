@@ -167,6 +167,7 @@ func TestFlagsAreChecked(t *testing.T) {
 		"takes no policy":   {"--sandbox", "s", "--memory", "1G"},
 		"so name a file":    {"--policy", "-"},
 		"missing.yaml":      {"--policy", "missing.yaml"},
+		"missing.tar":       {"--image", "./missing.tar"},
 		"at least 16 bytes": {"--listen", "127.0.0.1:0"},
 	} {
 		command := writMCP(t, []string{"WRIT_MCP_KEY=short"}, flags...)

@@ -95,7 +95,7 @@ func explainUnopened(step client.Step) result {
 
 func (r *result) deny(d client.Denial) {
 	r.Code, r.Error = "denied", "the command ran, but something that it tried was denied"
-	r.Denials = addOnce(r.Denials, fmt.Sprintf("%.500s (%s): %.500s", strings.TrimSpace(d.Method+" "+d.Host+d.Path), d.Code, d.Reason))
+	r.Denials = addOnce(r.Denials, fmt.Sprintf("%.500s (%s): %.500s", strings.TrimSpace(d.Method+" "+d.Host+d.Path+" "+d.Tool), d.Code, d.Reason))
 	if d.Needs == nil {
 		r.remedy(d.Code)
 	} else {

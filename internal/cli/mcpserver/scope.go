@@ -49,7 +49,7 @@ func describeScope(ctx context.Context, c *client.Client, id string) (string, er
 	}
 	describe(&text, `With "escalate", it may also be granted`, policy.Entries(negotiable))
 	describe(&text, "It is never granted", policy.Entries(p.Forbid))
-	fmt.Fprintf(&text, "A call lasts at most %s, and no more than %s unless it sets ttl_seconds.\n", run.Budget.MaxTTL, policy.DefaultTTL)
+	fmt.Fprintf(&text, "ttl_seconds may be up to %s. A call that leaves it out is killed after %s at the latest.\n", run.Budget.MaxTTL, policy.DefaultTTL)
 	return text.String(), nil
 }
 

@@ -38,7 +38,8 @@ type Server struct {
 
 	mu sync.Mutex
 	// pending has the steps that calls have stopped waiting for, so that the same call can wait again.
-	pending map[fingerprint]string
+	// Equal calls that were made at once have a step each.
+	pending map[fingerprint][]string
 }
 
 const instructions = `These tools work in a Writ sandbox. Each call is one step, which holds only the capabilities that its "allow" declares. ` +
@@ -51,7 +52,7 @@ func New(ctx context.Context, o Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{Options: o, pending: map[fingerprint]string{}}
+	s := &Server{Options: o, pending: map[fingerprint][]string{}}
 	s.life, s.end = context.WithCancel(ctx)
 	s.protocol = mcp.NewServer(&mcp.Implementation{Name: "writ", Version: o.Version}, &mcp.ServerOptions{Instructions: instructions + "\n\n" + scope})
 	// Not every client shows the model a server's instructions.
@@ -115,8 +116,10 @@ func (s *Server) Close() (err error) {
 	s.end()
 	s.calls.Lock()
 	defer s.calls.Unlock()
-	for _, step := range s.pending {
-		err = errors.Join(err, s.closeStep(s.life, step))
+	for _, steps := range s.pending {
+		for _, step := range steps {
+			err = errors.Join(err, s.closeStep(s.life, step))
+		}
 	}
 	return err
 }

@@ -33,7 +33,7 @@ type arguments interface{ declared() Declaration }
 
 // Declaration is the part of every tool's arguments that asks for a step.
 type Declaration struct {
-	Allow      allowList `json:"allow,omitempty" jsonschema:"All that this call may do, such as \"GET example.com/docs/**\", \"POST example.com/orders\", \"tcp db.example.com:5432\", \"read /work\", \"write /work/out\" or \"root\". In a URL's path, * is one segment and ** any number. A capability may also be an object, such as {\"preset\": \"pip\"}"`
+	Allow      allowList `json:"allow,omitempty" jsonschema:"All that this call may do, such as \"GET example.com/docs/**\", \"POST example.com/orders\", \"tcp db.example.com:5432\", \"mcp tools.example.com search,fetch\", \"read /work\", \"write /work/out\" or \"root\". In a URL's path, * is one segment and ** any number. A capability may also be an object, such as {\"preset\": \"pip\"}"`
 	Step       string    `json:"step,omitempty" jsonschema:"A short name for this step in the audit ledger"`
 	TTLSeconds int       `json:"ttl_seconds,omitempty" jsonschema:"How long the call may take before it is killed"`
 	Escalate   *escalate `json:"escalate,omitempty" jsonschema:"Only after a refusal: ask the policy's rules, or a person, for what is beyond the scope or the budget"`
@@ -162,13 +162,19 @@ func fingerprintOf(tool string, in arguments) (fingerprint, error) {
 func (s *Server) remember(call fingerprint, step string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.pending[call] = step
+	s.pending[call] = append(s.pending[call], step)
 }
 
 // recall gives a step to one call alone.
 func (s *Server) recall(call fingerprint) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer delete(s.pending, call)
-	return s.pending[call]
+	steps := s.pending[call]
+	if len(steps) == 0 {
+		return ""
+	}
+	if s.pending[call] = steps[1:]; len(steps) == 1 {
+		delete(s.pending, call)
+	}
+	return steps[0]
 }
