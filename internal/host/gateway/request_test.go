@@ -222,12 +222,13 @@ func FuzzRequest(f *testing.F) {
 	for _, seed := range []string{head("GET /a%2fb?c", "API.test.:80"), head("GET http://api.test?x", "other"), head("GET h:x?y://z/", "api.test")} {
 		f.Add(seed)
 	}
+	g := detachedWorld(f).Gateway
 	f.Fuzz(func(t *testing.T, text string) {
 		in, err := http.ReadRequest(bufio.NewReader(strings.NewReader(text)))
 		if err != nil {
 			return
 		}
-		c := &connection{host: "api.test", port: 80, hostFixed: true}
+		c := &connection{gateway: g, host: "api.test", port: 80, hostFixed: true}
 		req, denial := c.read(in)
 		if strings.Contains(req.rawPath, "?") {
 			t.Fatalf("a query would be recorded: %q", req.rawPath)
