@@ -4,7 +4,6 @@ package clients_test
 
 import (
 	"encoding/base64"
-	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -29,16 +28,9 @@ func TestNodeOpensAWebSocket(t *testing.T) {
 	api.receivedOnly(t, "GET /public/socket")
 }
 
-func TestJavaNeedsNoProxyVariable(t *testing.T) {
+func TestJavaTrustsTheGateway(t *testing.T) {
 	api := greeter(t, "api.test")
-	// Debian's JDK keeps its settings in /etc, which the base template does not show.
-	settings, err := filepath.Glob("/etc/java-*-openjdk")
-	ok(t, err)
-	var flags []string
-	for _, dir := range settings {
-		flags = append(flags, "--tool", dir)
-	}
-	output := public(api, flags...).run(t, `java /mnt/testdata/Get.java http://api.test/public/java http://api.test/admin`)
+	output := public(api).run(t, `java /mnt/testdata/Get.java https://api.test/public/java https://api.test/admin`)
 	contains(t, output, "200 "+greeting+"\n403\n")
 	api.receivedOnly(t, "GET /public/java")
 }
