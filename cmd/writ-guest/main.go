@@ -10,8 +10,10 @@ import (
 	"runtime"
 
 	"github.com/writ-sandbox/writ/internal/guest"
+	"github.com/writ-sandbox/writ/internal/guest/layer"
 	"github.com/writ-sandbox/writ/internal/guest/steprun"
 	"github.com/writ-sandbox/writ/internal/guest/sudo"
+	"github.com/writ-sandbox/writ/internal/wire/layout"
 )
 
 // The first thread speaks for the process in /proc, so no step's goroutine may take it into a namespace.
@@ -22,6 +24,14 @@ func main() {
 	switch name {
 	case "writ":
 		os.Exit(steprun.Main(os.Args[1:]))
+	case layout.LayerTool:
+		run = func() error {
+			err := layer.Run(os.Args[1:])
+			if err == nil {
+				os.Exit(0)
+			}
+			return err
+		}
 	case "sudo":
 		run = func() error { return sudo.Run(os.Args[1:]) }
 	}

@@ -74,6 +74,9 @@ type PrivateOptions struct {
 	// PolicyDir is what a relative ca_file starts from.
 	PolicyDir string
 	LookupEnv func(string) (string, bool)
+	// Image becomes the template "image", unless it is empty. Progress is told of its pull.
+	Image    string
+	Progress func(format string, args ...any)
 }
 
 // Private is a control plane and worker for this process alone.

@@ -50,6 +50,7 @@ The exit status is the command's, or 125 if Writ itself refuses or fails.`,
 	f.step.register(flags, "as long as the command")
 	flags.StringArrayVar(&f.mounts, "mount", nil, "show a path of this machine, read-only unless rw: `SRC:DST[:rw]`")
 	flags.StringArrayVar(&f.tools, "tool", nil, "show `DIR` of this machine read-only, with DIR/bin and DIR on PATH")
+	flags.Var(flagValue(&f.image, "REF", parseName), "image", "in place of this machine's programs: a registry's image, or the archive or OCI layout at ./PATH")
 	f.command.register(flags)
 	flags.Var(flagValue(&f.ledgerFile, "FILE", parseName), "ledger", "write the signed ledger here")
 	f.register(flags, "720h, the most")

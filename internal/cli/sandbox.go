@@ -36,6 +36,7 @@ func (a *app) sandboxCreateCommand() *cobra.Command {
 	})
 	command.Flags().Var(flagValue(&request.Policy, "NAME", parseName), "policy", "start a run under this stored policy")
 	command.Flags().Var(flagValue(&request.Run, "ID", parseName), "run", "join this run instead")
+	command.Flags().Var(flagValue(&request.Template, "NAME", parseName), "template", "start from this template")
 	command.Flags().Var(flagValue(&request.Worker, "NAME", parseName), "worker", "on this worker")
 	command.Flags().Var(flagValue(&request.Snapshot, "ID", parseName), "snapshot", "start from this snapshot")
 	command.Flags().BoolVar(&request.FromFiles, "from-files", false, "take the snapshot's files alone")

@@ -21,6 +21,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/runs"
 	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/control/templates"
 	"github.com/writ-sandbox/writ/internal/control/terms"
 	"github.com/writ-sandbox/writ/internal/control/volumes"
 	"github.com/writ-sandbox/writ/internal/control/webhook"
@@ -32,6 +33,8 @@ type Config struct {
 	// Database is as store.Open takes it, and Blobs as blobs.Open does. MasterKey is a file, which is made if it is missing.
 	Database, Blobs, MasterKey string
 	DefaultPolicy              string
+	// Scratch is a directory on disk for the images that are being made.
+	Scratch string
 	// Volumes is the directory that has them, or empty.
 	Volumes string
 	Local   *catalog.Local
@@ -55,6 +58,7 @@ type Plane struct {
 	Ports     ports.Ports
 	Tokens    access.Tokens
 	Volumes   volumes.Volumes
+	Templates *templates.Templates
 	Keyring   *keyring.Keyring
 	Fleet     *fleet.Fleet
 	// Intake is what workers call, over a listener with Identity.
@@ -106,6 +110,10 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	p.Ports = ports.Ports{Store: db, Router: p.routes}
 	p.Tokens = access.Tokens{Store: db, Master: master}
 	p.Volumes = volumes.Volumes{Store: db, Master: master, Dir: config.Volumes}
+	p.Templates = &templates.Templates{
+		Store: db, Blobs: parts, Master: master, Sandboxes: p.Sandboxes, Commands: p.Commands, Files: p.Files, Scratch: config.Scratch, Life: p.life, Log: p.Log,
+	}
+	p.Sandboxes.Launch = p.Templates.Launch
 	p.Intake = intake.Intake{Store: db, Keyring: p.Keyring, Fleet: p.Fleet, Lifecycle: p.Sandboxes, Broker: p.Steps, Blobs: parts, Log: p.Log}
 	return p, nil
 }
@@ -113,6 +121,7 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 // Close closes the store.
 func (p *Plane) Close() error {
 	p.Stop()
+	p.Templates.Wait()
 	p.Fleet.Close()
 	return p.store.Close()
 }

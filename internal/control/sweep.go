@@ -40,6 +40,7 @@ func (s *sweep) look() {
 		s.Keyring.Refresh(ctx), s.Keyring.Retire(ctx, now), s.Fleet.Review(ctx, lifecycle.GiveUp), s.routes.ReviewLeases(ctx),
 	))
 	s.begin("snapshots", func() error { return s.Sandboxes.Collect(ctx) })
+	s.begin("templates", func() error { return s.Templates.Collect(ctx) })
 
 	orphans, orphansErr := s.Sandboxes.Orphans(ctx)
 	for _, sandbox := range orphans {

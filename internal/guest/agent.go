@@ -54,7 +54,7 @@ func (a *agent) Configure(_ context.Context, request *pb.ConfigureRequest) (*pb.
 	if err != nil {
 		return nil, err
 	}
-	scopes := scope.NewSet(forest, request.GetMounts())
+	scopes := scope.NewSet(forest, request.GetMounts(), scope.NewDefaults(request.GetUser(), request.GetWorkdir()))
 	desk := inside.NewDesk(forest, scopes)
 	a.mux.Handle(pb.NewCommandServiceHandler(command.NewService(scopes, request.GetEnv()), handlerOptions))
 	a.mux.Handle(pb.NewFileServiceHandler(files.Service{Scopes: scopes}, handlerOptions))

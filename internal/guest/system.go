@@ -40,10 +40,19 @@ func isMounted(name string, mounts []*pb.Mount) bool {
 }
 
 // finishTemplate makes the changes that the host had no right to make. It leaves the machine's mounts alone.
-func finishTemplate(mounts []*pb.Mount) (err error) {
+func finishTemplate(request *pb.ConfigureRequest) error {
 	if _, err := os.Lstat(templateFinished); err == nil {
 		return nil
 	}
+	finish := finishBase
+	if len(request.GetAdditions()) > 0 {
+		finish = finishImage
+	}
+	return errors.Join(finish(request), os.WriteFile(templateFinished, nil, 0o600))
+}
+
+func finishBase(request *pb.ConfigureRequest) (err error) {
+	mounts := request.GetMounts()
 	change := func(name string, how func(string) error) {
 		if !isMounted(name, mounts) {
 			err = errors.Join(err, how(name))
@@ -70,7 +79,7 @@ func finishTemplate(mounts []*pb.Mount) (err error) {
 		change(dir, giveTo(layout.UserID))
 	}
 	change(layout.TmpMarker, os.Remove)
-	return errors.Join(err, os.WriteFile(templateFinished, nil, 0o600))
+	return err
 }
 
 // rename gives the guest its execution's host name. Steps may have changed the files that hold it, or filled the disk, which stops nothing.
@@ -112,7 +121,7 @@ func applySettings(request *pb.ConfigureRequest) error {
 	const maxOpenFiles = 65536
 	processes := uint64(request.GetMaxProcesses())
 	return errors.Join(
-		finishTemplate(request.GetMounts()), rename(request),
+		finishTemplate(request), rename(request),
 		// Children inherit these. The agent's own capabilities exempt it from the first.
 		syscall.Setrlimit(unix.RLIMIT_NPROC, &syscall.Rlimit{Cur: processes, Max: processes}),
 		syscall.Setrlimit(unix.RLIMIT_NOFILE, &syscall.Rlimit{Cur: maxOpenFiles, Max: maxOpenFiles}),

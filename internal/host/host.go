@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"net/http"
 	"os"
@@ -72,7 +73,8 @@ func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, workersL
 	if kind == nil {
 		return fmt.Errorf("there is no substrate %q", boot.GetSubstrate())
 	}
-	spec, err := furnish(boot)
+	settings := guestSettings(boot)
+	spec, err := furnish(boot, settings)
 	if err != nil {
 		return err
 	}
@@ -107,13 +109,13 @@ func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, workersL
 	}
 	server := http.Server{ErrorLog: relay.Quiet, ReadHeaderTimeout: time.Minute, Handler: bridge.New(bridge.Config{
 		Guest: guest, LinkFD: int(machine.Link.Fd()), Journal: journal.New(os.NewFile(bootlink.JournalFD, "journal")), End: end,
-		Settings: guestSettings(boot), AwaitLease: workersLease.Await, Freezer: machine, SaveDir: saveDir, Heritage: heritage,
+		Settings: settings, AwaitLease: workersLease.Await, Freezer: machine, SaveDir: saveDir, Heritage: heritage,
 	})}
 	return server.Serve(listener)
 }
 
 // furnish builds the jail around what the guest will see, and enters it.
-func furnish(boot *pb.Boot) (substrate.Spec, error) {
+func furnish(boot *pb.Boot, settings *pb.ConfigureRequest) (substrate.Spec, error) {
 	spec := substrate.Spec{
 		Root: jail.SandboxDir + "/root", StateDir: jail.ExecutionDir, Limits: boot.GetLimits(),
 		Network: substrate.Network{
@@ -128,12 +130,20 @@ func furnish(boot *pb.Boot) (substrate.Spec, error) {
 		template.Base(j, spec.Root, boot.GetRootCertificate(), gateway.GatewayAddress),
 		j.Bind(boot.GetGuestBinary(), spec.Root+layout.GuestBinary, false),
 	)
-	for _, name := range []string{"sudo", "writ"} {
+	for _, name := range []string{"sudo", "writ", layout.LayerTool} {
 		err = errors.Join(err, os.Symlink(layout.GuestBinary, j.Path(spec.Root+layout.BinDir+"/"+name)))
 	}
+	if boot.GetImage() != "" && err == nil {
+		spec.Image = jail.SandboxDir + "/image"
+		settings.Additions, err = template.Additions(j.Path(spec.Root), settings.GetEnv())
+		err = errors.Join(err, j.Bind(boot.GetImage(), spec.Image, false))
+	}
 	for i, mount := range boot.GetMounts() {
+		if spec.Image == "" {
+			err = errors.Join(err, template.CheckMountPoint(mount.GetDestination()))
+		}
 		source := jail.SandboxDir + "/mounts/" + strconv.Itoa(i)
-		err = errors.Join(err, template.CheckMountPoint(mount.GetDestination()), j.BindWithout(mount.GetSource(), source, mount.GetWritable(), boot.GetHidden()))
+		err = errors.Join(err, j.BindWithout(mount.GetSource(), source, mount.GetWritable(), boot.GetHidden()))
 		spec.Mounts = append(spec.Mounts, &pb.Mount{Source: source, Destination: mount.GetDestination(), Writable: mount.GetWritable()})
 	}
 	if err != nil {
@@ -143,7 +153,12 @@ func furnish(boot *pb.Boot) (substrate.Spec, error) {
 }
 
 func guestSettings(boot *pb.Boot) *pb.ConfigureRequest {
-	settings := &pb.ConfigureRequest{MaxProcesses: boot.GetLimits().GetProcesses(), Env: template.Env()}
+	defaults := boot.GetDefaults()
+	settings := &pb.ConfigureRequest{MaxProcesses: boot.GetLimits().GetProcesses(), Env: template.Env(), User: defaults.GetUser(), Workdir: defaults.GetWorkdir()}
+	maps.Copy(settings.Env, defaults.GetEnv())
+	if own, isSet := defaults.GetEnv()["PATH"]; isSet {
+		settings.Env["PATH"] = layout.BinDir + ":" + own
+	}
 	for _, mount := range boot.GetMounts() {
 		settings.Mounts = append(settings.Mounts, &pb.Mount{Destination: mount.GetDestination(), Writable: mount.GetWritable(), Tool: mount.GetTool()})
 		if dir := mount.GetDestination(); mount.GetTool() {

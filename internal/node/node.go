@@ -83,7 +83,7 @@ func (n *node) claim(dir string) (string, error) {
 // openPlane keeps in a locked directory what the configuration gives no other place.
 func (n *node) openPlane(ctx context.Context, dir string, config control.Config) (err error) {
 	config.Database, config.Blobs = cmp.Or(config.Database, filepath.Join(dir, databaseFile)), cmp.Or(config.Blobs, filepath.Join(dir, snapshotsDir))
-	config.Dial, config.Log = new(net.Dialer).DialContext, n.log
+	config.Dial, config.Log, config.Scratch = new(net.Dialer).DialContext, n.log, dir
 	if n.plane, err = control.Open(ctx, config); err == nil {
 		n.closers = append(n.closers, n.plane.Close)
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"log/slog"
 	"math"
@@ -46,6 +47,9 @@ type PrivateOptions struct {
 	PolicyDir string
 	// LookupEnv supplies env credentials.
 	LookupEnv func(string) (string, bool)
+	// Image becomes PrivateTemplate, unless it is empty. Progress is told of its pull.
+	Image    string
+	Progress func(format string, args ...any)
 }
 
 // Private is a control plane and a worker for this process alone. Its sandboxes end with the process.
@@ -73,6 +77,13 @@ func StartPrivate(ctx context.Context, options PrivateOptions) (*Private, error)
 	if err := errors.Join(os.MkdirAll(parent, 0o700), os.MkdirAll(ledgers, 0o700)); err != nil {
 		return nil, err
 	}
+	var root store.Root
+	if options.Image != "" {
+		var err error
+		if root, err = cacheImage(ctx, options.Image, options.Progress); err != nil {
+			return nil, fmt.Errorf("image %s: %w", options.Image, err)
+		}
+	}
 	mine, abandoned, err := claimDirs(parent, ledgers)
 	if err != nil {
 		return nil, err
@@ -84,6 +95,9 @@ func StartPrivate(ctx context.Context, options PrivateOptions) (*Private, error)
 	}
 	if err = mine.start(ctx, options); err == nil {
 		err = mine.connect(ctx)
+	}
+	if err == nil && root.HasImage() {
+		err = mine.node.plane.Templates.Adopt(ctx, PrivateTemplate, root)
 	}
 	if err != nil {
 		return nil, errors.Join(err, mine.node.close(), os.RemoveAll(mine.dir), mine.locked.Close())
@@ -130,7 +144,7 @@ func (p *Private) start(ctx context.Context, options PrivateOptions) error {
 	if err != nil {
 		return err
 	}
-	workerConfig := worker.Config{Dir: p.dir, Tethered: true, Hidden: []string{state}}
+	workerConfig := worker.Config{Dir: p.dir, Tethered: true, Hidden: []string{state}, Images: filepath.Join(state, sharedImages)}
 	for _, mount := range options.Mounts {
 		workerConfig.Mounts = append(workerConfig.Mounts, &pb.Mount{Source: mount.Source, Destination: mount.Destination, Writable: mount.Writable, Tool: mount.Tool})
 	}

@@ -33,7 +33,7 @@ const (
 // run launches a new execution, and then tends it.
 func (w *Worker) run(e *execution, request *pb.StartRequest) {
 	timeout := bootTimeout
-	if request.GetSnapshot() != nil {
+	if request.GetSnapshot() != nil || request.GetImage() != nil {
 		timeout = restoreTimeout
 	}
 	ctx, cancel := context.WithTimeout(e.wanted, timeout)
@@ -109,6 +109,13 @@ func (w *Worker) boot(ctx context.Context, e *execution, group string, request *
 		}
 		mounts = append(mounts, &pb.Mount{Source: filepath.Join(w.config.Volumes, volume.GetSource()), Destination: volume.GetDestination(), Writable: true})
 	}
+	image := ""
+	if request.GetImage() != nil {
+		image = filepath.Join(e.dir, imageFile)
+		if err := w.images.Link(ctx, w.life, request.GetImage(), image); err != nil {
+			return err
+		}
+	}
 	pid, err := w.spawn(e)
 	if err != nil {
 		return fmt.Errorf("start writ-host: %w (writ doctor says what this machine lacks)", err)
@@ -121,6 +128,7 @@ func (w *Worker) boot(ctx context.Context, e *execution, group string, request *
 		Substrate: Substrate, Directory: filepath.Join(e.dir, hostDir), GuestBinary: filepath.Join(e.dir, agentFile),
 		RootCertificate: request.GetRootCertificate(), Limits: request.GetLimits(), Mounts: mounts, Hidden: w.config.Hidden,
 		Origin: request.GetOrigin(), KeptSteps: slices.Collect(maps.Keys(request.GetActivation().GetSteps())),
+		Image: image, Defaults: request.GetDefaults(),
 	}, 0)
 	if err != nil {
 		return err

@@ -20,6 +20,7 @@ const (
 	recordFile  = "record.json"
 	journalFile = "journal"
 	logFile     = "log"
+	imageFile   = "image"
 	hostDir     = "host"
 )
 

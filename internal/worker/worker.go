@@ -5,6 +5,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -21,6 +22,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 	"github.com/writ-sandbox/writ/internal/worker/cgroup"
 	"github.com/writ-sandbox/writ/internal/worker/evidence"
+	"github.com/writ-sandbox/writ/internal/worker/images"
 	"github.com/writ-sandbox/writ/internal/worker/shelf"
 )
 
@@ -31,6 +33,7 @@ const Substrate = "gvisor"
 const (
 	executionsDir = "executions"
 	retiredDir    = "retired"
+	imagesDir     = "images"
 	leaseFile     = "lease"
 )
 
@@ -51,7 +54,9 @@ type Config struct {
 	Mounts []*pb.Mount
 	// Volumes is the directory that has them, if this worker is a server's own.
 	Volumes string
-	// Hidden directories are left out of them.
+	// Images is a cache on the same file system as Dir, in place of the one in it.
+	Images string
+	// Hidden directories are left out of mounts.
 	Hidden []string
 	// Tethered hosts end with this process, instead of waiting for the next worker. They cannot be saved.
 	Tethered bool
@@ -66,6 +71,7 @@ type Config struct {
 type Worker struct {
 	config  Config
 	cgroups cgroup.Parents
+	images  *images.Cache
 	bootID  string
 	keys    atomic.Pointer[keys]
 	lease   lease.Lease
@@ -101,6 +107,8 @@ func New(config Config) (*Worker, error) {
 	w := &Worker{config: config, cgroups: cgroup.Discover(), bootID: bootID, executions: map[string]*execution{}, registered: make(chan struct{})}
 	w.life, w.end = context.WithCancel(context.Background())
 	w.keys.Store(&keys{})
+	w.images = &images.Cache{Dir: cmp.Or(config.Images, filepath.Join(config.Dir, imagesDir)), Shelf: config.Shelf}
+	images.Prune(w.images.Dir)
 	if w.lease, w.hostsLease, err = lease.Create(filepath.Join(config.Dir, leaseFile)); err != nil {
 		return nil, err
 	}

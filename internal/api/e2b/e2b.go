@@ -45,6 +45,7 @@ func Handler(plane *control.Plane, portsURL ports.Template, next http.Handler) h
 	d.listRoutes()
 	d.networkRoutes()
 	d.snapshotRoutes()
+	d.templateRoutes()
 	d.secretRoutes()
 	d.volumeRoutes()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

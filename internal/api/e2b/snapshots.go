@@ -57,7 +57,10 @@ func (d *door) snapshotRoutes() {
 	d.route("DELETE /templates/{id}", func(c call) (reply, error) {
 		found, err := d.snapshots(c, func(s store.Snapshot) bool { return isCalled(s, c.request.PathValue("id")) })
 		if err == nil && len(found) == 0 {
-			err = fault.Unknown("snapshot")
+			// Whoever may not delete templates hears that there is no such snapshot.
+			if err = d.Templates.Delete(c, c.caller, c.request.PathValue("id")); fault.Is(err, fault.NotPermitted) || fault.Is(err, fault.NotFound) {
+				err = fault.Unknown("snapshot, or template that this key may delete")
+			}
 		}
 		for _, snapshot := range found {
 			err = cmp.Or(err, d.Sandboxes.DeleteSnapshot(c, c.caller, snapshot.ID))
@@ -79,7 +82,9 @@ func (d *door) startFrom(c call, name string, request *lifecycle.Request, hidden
 		return s.ID == name || (isCalled(s, name) && (s.StartedBy == c.caller.ID || s.Run == c.caller.Run))
 	})
 	if len(found) == 0 {
-		request.Template = name
+		if request.Template = name; name == interpreterTemplate {
+			request.Template = lifecycle.BaseTemplate
+		}
 		return err
 	}
 	if request.Snapshot, request.NewRun = found[0].ID, true; len(request.Settings.Volumes) == 0 {

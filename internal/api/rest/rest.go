@@ -47,6 +47,7 @@ func Handler(plane *control.Plane, portsURL ports.Template) http.Handler {
 	d.sandboxRoutes()
 	d.lifecycleRoutes()
 	d.snapshotRoutes()
+	d.templateRoutes()
 	d.portRoutes()
 	d.workerRoutes()
 	d.stepRoutes()

@@ -25,6 +25,8 @@ type Need struct {
 	Worker, Avoid string
 	// Memory is set if a snapshot's memory is to be restored.
 	Memory *pb.Manifest
+	// AnyMachine is set if that memory maps an image, and none of a machine's files.
+	AnyMachine bool
 }
 
 // Acquire implements Provisioner. It picks the worker that has promised the least share of its memory.
@@ -83,7 +85,7 @@ func Fits(ctx context.Context, tx store.Tx, name string, need Need) (store.Worke
 func (n Need) check(w store.Worker, load store.Load) error {
 	const offer = "start it from its files instead, with from_files"
 	switch {
-	case n.Memory != nil && n.Memory.GetMachine() != w.Machine:
+	case n.Memory != nil && !n.AnyMachine && n.Memory.GetMachine() != w.Machine:
 		return fault.New(fault.SnapshotIncompatible, "the sandbox's memory maps the files of another machine than worker %s's; %s", w.Name, offer)
 	case n.Memory != nil && n.Memory.GetRuntime() != w.Runtime:
 		return fault.New(fault.SnapshotIncompatible, "the sandbox's memory needs the runtime and processor %s, and worker %s has %s; %s",

@@ -33,11 +33,14 @@ func (i Intake) putPart(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-// getPart gives a part of a snapshot that a sandbox is starting from on the calling worker.
+// getPart gives a part of a snapshot, or an image, that a sandbox is starting from on the calling worker.
 func (i Intake) getPart(w http.ResponseWriter, r *http.Request) {
 	ctx, id := r.Context(), r.PathValue("snapshot")
 	residents, err := i.Store.Residents(ctx, caller(ctx).name)
-	if err != nil || !slices.ContainsFunc(residents, func(s store.Sandbox) bool { return s.State == store.Starting && s.Snapshot == id }) {
+	needs := func(s store.Sandbox) bool {
+		return s.State == store.Starting && (s.Snapshot == id || s.Settings.Root.Image.ID == id)
+	}
+	if err != nil || !slices.ContainsFunc(residents, needs) {
 		relay.Fail(w, r, connect.CodePermissionDenied, errNotYours)
 		return
 	}

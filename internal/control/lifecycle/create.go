@@ -24,15 +24,16 @@ const MaxSandboxes = 64
 
 // Create returns when the sandbox is running.
 func (l *Lifecycle) Create(ctx context.Context, caller access.Caller, request Request) (store.Sandbox, error) {
-	var (
-		from store.Snapshot
-		err  error
-	)
-	if request.Snapshot != "" {
-		if from, err = caller.FindSnapshot(ctx, l.Store.Reader, request.Snapshot, access.ToUse); err == nil {
-			request.NewRun = request.NewRun && caller.Run == ""
-			err = request.inherit(from)
+	if request.Snapshot == "" {
+		template, err := FindTemplate(ctx, l.Store.Reader, caller.Tenant, request.Template)
+		if err != nil {
+			return store.Sandbox{}, err
 		}
+		return l.CreateFrom(ctx, caller, request, template.Content)
+	}
+	from, err := caller.FindSnapshot(ctx, l.Store.Reader, request.Snapshot, access.ToUse)
+	if err == nil {
+		err = request.inherit(from)
 	}
 	if err = cmp.Or(err, request.complete(caller)); err != nil {
 		return store.Sandbox{}, err
@@ -156,21 +157,27 @@ func requireRoom(ctx context.Context, tx store.Tx, id string) error {
 	return nil
 }
 
-// inheritLabels puts a snapshot's labels on the run that it comes into, since it holds what they stand for.
+// inheritLabels puts the labels of a snapshot and a template on the run that they come into, since they hold what those stand for.
 func inheritLabels(ctx context.Context, tx store.Tx, sandbox store.Sandbox) error {
-	if sandbox.Snapshot == "" {
+	inherited := sandbox.Settings.Root.Labels
+	if sandbox.Snapshot != "" {
+		snapshot, err := tx.Snapshot(ctx, sandbox.Snapshot)
+		if errors.Is(err, store.ErrNotFound) {
+			return fault.Unknown("snapshot")
+		} else if err != nil {
+			return err
+		}
+		inherited = slices.Concat(inherited, snapshot.Labels)
+	}
+	if len(inherited) == 0 {
 		return nil
 	}
-	snapshot, snapshotErr := tx.Snapshot(ctx, sandbox.Snapshot)
-	run, runErr := tx.Run(ctx, sandbox.Run)
-	if errors.Is(snapshotErr, store.ErrNotFound) {
-		return fault.Unknown("snapshot")
-	}
-	labels := slices.Compact(slices.Sorted(slices.Values(slices.Concat(run.Labels, snapshot.Labels))))
-	if err := cmp.Or(snapshotErr, runErr); err != nil || len(labels) == len(run.Labels) {
+	run, err := tx.Run(ctx, sandbox.Run)
+	labels := slices.Compact(slices.Sorted(slices.Values(slices.Concat(run.Labels, inherited))))
+	if err != nil || len(labels) == len(run.Labels) {
 		return err
 	}
 	run.Labels = labels
-	entry := ledger.Entry{Kind: ledger.RunLabelled, Sandbox: sandbox.ID(), Snapshot: snapshot.ID, Labels: labels}
+	entry := ledger.Entry{Kind: ledger.RunLabelled, Sandbox: sandbox.ID(), Snapshot: sandbox.Snapshot, Labels: labels}
 	return cmp.Or(tx.UpdateRun(ctx, run), tx.Append(ctx, run.ID, entry))
 }

@@ -23,6 +23,8 @@ type Lifecycle struct {
 	Router      *router.Router
 	Provisioner fleet.Provisioner
 	Blobs       blobs.Store
+	// Launch runs a template's start command, and returns when that is ready.
+	Launch func(ctx context.Context, caller access.Caller, sandbox string, content store.Content) error
 	// Life ends when this replica stops, and with it the operations that it owns. Callers that leave end none.
 	Life context.Context
 

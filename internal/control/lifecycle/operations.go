@@ -126,7 +126,7 @@ func (l *Lifecycle) requireDestination(ctx context.Context, sandbox store.Sandbo
 	}
 	if err == nil {
 		memory := &pb.Manifest{Machine: source.Machine, Runtime: source.Runtime}
-		_, err = l.Provisioner.Acquire(ctx, fleet.Need{Sandbox: sandbox.ID(), Worker: worker, Memory: memory})
+		_, err = l.Provisioner.Acquire(ctx, fleet.Need{Sandbox: sandbox.ID(), Worker: worker, Memory: memory, AnyMachine: sandbox.Settings.Root.HasImage()})
 	}
 	return err
 }

@@ -52,7 +52,7 @@ func (d *driver) occupy(ctx context.Context, compiled *terms.Compiled, load func
 	if err != nil {
 		return err
 	}
-	need := fleet.Need{Sandbox: d.sandbox.ID(), Worker: operation.Worker, Avoid: operation.Avoid}
+	need := fleet.Need{Sandbox: d.sandbox.ID(), Worker: operation.Worker, Avoid: operation.Avoid, AnyMachine: d.sandbox.Settings.Root.HasImage()}
 	if need.Worker, err = pinned(d.sandbox, need.Worker); err != nil {
 		return err
 	}

@@ -15,6 +15,9 @@ import (
 // BaseTemplate is the machine's own programs.
 const BaseTemplate = "base"
 
+// DefaultDiskMB is how much a sandbox may write unless it asks for more.
+const DefaultDiskMB = 4096
+
 // A sandbox's lifetime.
 const (
 	DefaultLifetime  = time.Hour
@@ -23,7 +26,7 @@ const (
 )
 
 var (
-	defaultLimits = store.Limits{CPUs: 2, MemoryMB: 2048, Processes: 1024, DiskMB: 4096}
+	defaultLimits = store.Limits{CPUs: 2, MemoryMB: 2048, Processes: 1024, DiskMB: DefaultDiskMB}
 	leastLimits   = store.Limits{CPUs: 0.1, MemoryMB: 64, Processes: 32, DiskMB: 16}
 	adminLimits   = store.Limits{CPUs: 256, MemoryMB: 1 << 20, Processes: 32768, DiskMB: 16 << 20}
 )
@@ -51,11 +54,10 @@ func (r *Request) inherit(from store.Snapshot) error {
 	if r.Run == "" && r.Policy == "" && !r.NewRun {
 		r.Run = from.Run
 	}
-	r.Template = cmp.Or(r.Template, from.Template)
-	r.Limits = store.Limits{
-		CPUs: cmp.Or(r.Limits.CPUs, from.Limits.CPUs), MemoryMB: cmp.Or(r.Limits.MemoryMB, from.Limits.MemoryMB),
-		Processes: cmp.Or(r.Limits.Processes, from.Limits.Processes), DiskMB: cmp.Or(r.Limits.DiskMB, from.Limits.DiskMB),
+	if r.Template != "" && r.Template != from.Template {
+		return fault.New(fault.Invalid, "a snapshot keeps its template, which is %q", from.Template)
 	}
+	r.Template, r.Settings.Root, r.Limits = from.Template, from.Settings.Root, r.Limits.Or(from.Limits)
 	if r.FromFiles = r.FromFiles || from.Settings.FilesOnly; r.Run == from.Run {
 		// Whoever may use the run must not shed its sandbox's cut this way.
 		if own, kept := &r.Settings.Egress, from.Settings.Egress; reflect.ValueOf(*own).IsZero() {
@@ -76,9 +78,13 @@ func (r *Request) inherit(from store.Snapshot) error {
 	return nil
 }
 
-// complete fills in defaults. A key that an agent may hold can ask for less than those, but not for more.
+// complete fills in defaults. A key that an agent may hold can ask for less than those or its template's, but not for more.
 func (r *Request) complete(caller access.Caller) error {
-	mostLimits, longest := defaultLimits, MaxAgentLifetime
+	given := r.Settings.Root.Limits
+	mostLimits, longest := store.Limits{
+		CPUs: max(defaultLimits.CPUs, given.CPUs), MemoryMB: max(defaultLimits.MemoryMB, given.MemoryMB),
+		Processes: max(defaultLimits.Processes, given.Processes), DiskMB: max(defaultLimits.DiskMB, given.DiskMB),
+	}, MaxAgentLifetime
 	if caller.Role == access.Admin {
 		mostLimits, longest = adminLimits, MaxLifetime
 	}
@@ -90,8 +96,7 @@ func (r *Request) complete(caller access.Caller) error {
 		return fault.New(fault.Invalid, "from_files needs a snapshot")
 	case r.IdleSeconds > int64(MaxLifetime.Seconds()):
 		return fault.New(fault.Invalid, "idle_seconds is longer than any lifetime")
-	case r.Template != BaseTemplate:
-		return fault.New(fault.NotFound, "there is no template %.64q; the only one is %q", r.Template, BaseTemplate)
+
 	}
 	return cmp.Or(
 		within("limits.cpus", &r.Limits.CPUs, defaultLimits.CPUs, leastLimits.CPUs, mostLimits.CPUs),

@@ -18,7 +18,7 @@ import (
 
 const (
 	startTimeout = time.Minute
-	// transferTimeout is for a call that carries a snapshot.
+	// transferTimeout is for a call that carries a snapshot or an image.
 	transferTimeout = 30 * time.Minute
 )
 
@@ -30,6 +30,7 @@ func (d *driver) startRequest(activation *pb.Activation, compiled *terms.Compile
 		Activation: activation, RootCertificate: root.PEM(), Limits: wireLimits(sandbox.Limits),
 		Asks: compiled.GivesHostsQuestions(), Session: sandbox.Session, Snapshot: manifest,
 	}
+	request.Image, request.Defaults = wireRoot(sandbox.Settings.Root)
 	for _, mount := range sandbox.Settings.Volumes {
 		request.Volumes = append(request.Volumes, &pb.Mount{Source: mount.Volume, Destination: mount.Path, Writable: true})
 	}
@@ -49,10 +50,10 @@ func (d *driver) startExecution(ctx context.Context) error {
 		return err
 	}
 	route, timeout := d.sandbox.Route, startTimeout
-	if request.GetSnapshot() != nil {
+	if request.GetSnapshot() != nil || request.GetImage() != nil {
 		timeout = transferTimeout
 	}
-	if request.GetSnapshot() != nil && d.sandbox.Operation.Goal == store.ToCreate {
+	if inherits := request.GetSnapshot() != nil || len(d.sandbox.Settings.Root.Labels) > 0; inherits && d.sandbox.Operation.Goal == store.ToCreate {
 		// The run's other sandboxes must have lost what the snapshot's labels cost them.
 		// Of those that are waiting here too, it waits only for earlier ones.
 		err = d.Broker.RequalifyBut(ctx, d.sandbox.Run, func(other store.Sandbox) bool {

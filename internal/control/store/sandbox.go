@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -50,6 +51,11 @@ type Limits struct {
 	MemoryMB  int64   `json:"memory_mb"`
 	Processes int64   `json:"processes"`
 	DiskMB    int64   `json:"disk_mb"`
+}
+
+// Or takes from others what is left at zero.
+func (l Limits) Or(others Limits) Limits {
+	return Limits{cmp.Or(l.CPUs, others.CPUs), cmp.Or(l.MemoryMB, others.MemoryMB), cmp.Or(l.Processes, others.Processes), cmp.Or(l.DiskMB, others.DiskMB)}
 }
 
 // Goal is what an operation is for.
@@ -131,7 +137,7 @@ func (s *Sandbox) fields() []any {
 		&s.JournalOffset, document{&s.Standing}, &s.LabelsApplied, instant{&s.CreatedAt}, instant{&s.ExpiresAt},
 		instant{&s.ChangedAt}, &s.LifetimeLeft, &s.Limits.MemoryMB, &s.Session, &s.Turn, &s.Beat, document{&s.Operation},
 		&s.Snapshot, &s.Saving, &s.Timeline, &s.Recoveries, &s.IdleSeconds, &s.ResumeOnDemand, document{&s.PublicPorts},
-		document{&s.Settings}, instant{&s.TimeoutAt},
+		document{&s.Settings}, instant{&s.TimeoutAt}, &s.Settings.Root.Image.ID,
 	}
 }
 

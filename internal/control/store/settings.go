@@ -23,6 +23,8 @@ type Settings struct {
 	FilesOnTimeout bool `json:"files_on_timeout,omitempty"`
 	FilesOnly      bool `json:"files_only,omitempty"`
 
+	// Root is no choice of the caller's, but its template's.
+	Root Root `json:"root,omitzero"`
 	// E2B is set if it was made at that door, and is that door's to read.
 	E2B json.RawMessage `json:"e2b,omitempty"`
 }

@@ -23,7 +23,7 @@ type Snapshot struct {
 	// Manifest is empty until it is whole.
 	Manifest []byte
 	Size     int64
-	// It is garbage unless a caller has Kept it, it is held, or a sandbox refers to it.
+	// It is garbage unless a caller has Kept it, it is held, or a sandbox or a template refers to it.
 	Kept                 bool
 	HeldUntil, CreatedAt time.Time
 	// Settings are its sandbox's. Name is a caller's, if it is kept.
@@ -35,7 +35,7 @@ func (s *Snapshot) fields() []any {
 	return []any{
 		&s.ID, &s.Tenant, &s.StartedBy, &s.Run, &s.Sandbox, &s.Generation, &s.Worker, &s.Template, document{&s.Limits},
 		document{&s.Standing}, document{&s.Labels}, &s.Manifest, &s.Size, &s.Kept, instant{&s.HeldUntil}, instant{&s.CreatedAt},
-		document{&s.Settings}, &s.Name,
+		document{&s.Settings}, &s.Name, &s.Settings.Root.Image.ID,
 	}
 }
 
@@ -55,7 +55,8 @@ func (r Reader) KeptSnapshots(ctx context.Context, v Visible, page Page) ([]Snap
 
 const garbage = `NOT kept AND held_until = 0
 	AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE snapshot = snapshots.id)
-	AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE saving = snapshots.id)`
+	AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE saving = snapshots.id)
+	AND NOT EXISTS (SELECT 1 FROM templates WHERE snapshot = snapshots.id)`
 
 // GarbageSnapshots lists some that nothing refers to. Nothing can come to refer to them again.
 func (r Reader) GarbageSnapshots(ctx context.Context) ([]Snapshot, error) {

@@ -64,7 +64,7 @@ func (c *command) start(request *pb.RunRequest, sandboxEnv map[string]string) er
 	for _, more := range []map[string]string{sandboxEnv, c.scope.Env, request.GetEnv()} {
 		maps.Copy(env, more)
 	}
-	dir := cmp.Or(request.GetCwd(), account.Home)
+	dir := cmp.Or(request.GetCwd(), account.Dir)
 	if !path.IsAbs(dir) {
 		dir = path.Join(account.Home, dir)
 	}

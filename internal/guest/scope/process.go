@@ -69,9 +69,9 @@ func (s *Scope) start(p *Process, launch Launch) error {
 	if err != nil {
 		return err
 	}
-	id := uint32(launch.Account.ID)
+	as := launch.Account
 	attributes := &syscall.ProcAttr{Dir: launch.Dir, Sys: &syscall.SysProcAttr{
-		Setsid: true, Setctty: launch.Terminal, Credential: &syscall.Credential{Uid: id, Gid: id},
+		Setsid: true, Setctty: launch.Terminal, Credential: &syscall.Credential{Uid: uint32(as.ID), Gid: uint32(as.GID), Groups: as.Groups},
 	}}
 	for name, value := range launch.Env {
 		attributes.Env = append(attributes.Env, name+"="+value)

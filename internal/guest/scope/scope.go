@@ -77,7 +77,7 @@ func (s *Scope) assign(spec *pb.OpenScopeRequest) error {
 				return err
 			}
 		}
-		if err := errors.Join(s.Plan.Apply(s.scratch), unix.Chdir("/")); err != nil || s.root {
+		if err := errors.Join(s.Plan.Apply(s.scratch, s.set.defaults.owner()), unix.Chdir("/")); err != nil || s.root {
 			return err
 		}
 		return withholdRoot()
@@ -119,7 +119,7 @@ func (s *Scope) prepare() error {
 		return err
 	}
 	defer unix.Close(agentProc)
-	if err := errors.Join(view.MakeScratch(s.scratch), view.MountDevices()); err != nil {
+	if err := errors.Join(view.MakeScratch(s.scratch, s.set.defaults.owner()), view.MountDevices()); err != nil {
 		return err
 	}
 	s.init.BecomeInit()

@@ -29,10 +29,11 @@ type Set struct {
 	// do, with a context that ends with the scope. Set it before opening any.
 	FurnishStanding func(context.Context) error
 
-	forest  *tree.Forest
-	reaper  *reaper
-	mounts  []*pb.Mount
-	aliases map[string]string
+	forest   *tree.Forest
+	reaper   *reaper
+	mounts   []*pb.Mount
+	aliases  map[string]string
+	defaults Defaults
 
 	mu       sync.Mutex
 	open     map[string]*Scope
@@ -43,11 +44,12 @@ type Set struct {
 }
 
 // NewSet starts with no scope. There is one for each agent, since it collects every child.
-func NewSet(forest *tree.Forest, mounts []*pb.Mount) *Set {
-	return &Set{forest: forest, reaper: newReaper(), mounts: mounts, aliases: topLevelLinks(), open: map[string]*Scope{}}
+func NewSet(forest *tree.Forest, mounts []*pb.Mount, defaults Defaults) *Set {
+	return &Set{forest: forest, defaults: defaults, reaper: newReaper(), mounts: mounts, aliases: topLevelLinks(), open: map[string]*Scope{}}
 }
 
 // Open makes a step's scope, and returns the PID of its init. Standing's is made when it is first used.
+// For a step that is open, it changes only which process is adopted.
 func (set *Set) Open(spec *pb.OpenScopeRequest) (int, error) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
@@ -55,24 +57,36 @@ func (set *Set) Open(spec *pb.OpenScopeRequest) (int, error) {
 		set.standing = spec
 		return 0, nil
 	}
-	if set.open[spec.GetStep()] != nil {
-		return 0, errors.New("the step is open already")
+	if s := set.open[spec.GetStep()]; s != nil {
+		return s.initPID, set.adoptLocked(s, int(spec.GetAdopt()))
 	}
 	s, err := set.newScopeLocked(spec)
 	if err != nil {
 		return 0, err
 	}
-	if pid := int(spec.GetAdopt()); pid != 0 {
-		standing, err := set.getLocked(Standing)
-		if err == nil {
-			s.loan, err = standing.lend(pid, s.Step)
-		}
-		if err != nil {
-			return 0, errors.Join(fmt.Errorf("adopt process %d: %w", pid, err), s.close())
-		}
+	if err := set.adoptLocked(s, int(spec.GetAdopt())); err != nil {
+		return 0, errors.Join(err, s.close())
 	}
 	set.open[s.Step] = s
 	return s.initPID, nil
+}
+
+// adoptLocked gives back the process that a step has, and takes another unless pid is zero.
+func (set *Set) adoptLocked(s *Scope, pid int) (err error) {
+	if s.loan != nil {
+		err, s.loan = s.loan.Return(), nil
+	}
+	if err != nil || pid == 0 {
+		return err
+	}
+	standing, err := set.getLocked(Standing)
+	if err == nil {
+		s.loan, err = standing.lend(pid, s.Step)
+	}
+	if err != nil {
+		return fmt.Errorf("adopt process %d: %w", pid, err)
+	}
+	return nil
 }
 
 func (set *Set) newScopeLocked(spec *pb.OpenScopeRequest) (*Scope, error) {

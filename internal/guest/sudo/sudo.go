@@ -33,7 +33,7 @@ func Install() error {
 	}
 	program, err := os.ReadFile("/usr/bin/env")
 	if err != nil {
-		return err
+		return nil // an image without it has no sudo
 	}
 	return errors.Join(os.Mkdir(path.Dir(elevator), 0o755), os.WriteFile(elevator, program, 0o755), os.Chmod(elevator, os.ModeSetuid|0o755))
 }

@@ -31,17 +31,17 @@ type bind struct {
 }
 
 // MakeScratch makes the directories that stand in for the data directories of one step.
-func MakeScratch(scratch string) error {
+func MakeScratch(scratch string, owner int) error {
 	err := unix.Mkdir(scratch, 0o755)
 	for _, dir := range slices.Concat(dataDirs, []string{layout.UserHome}) {
 		err = errors.Join(err, unix.Mkdir(scratch+dir, 0o755))
 	}
-	return errors.Join(err, unix.Chmod(scratch+"/tmp", 0o1777), unix.Chown(scratch+layout.UserHome, layout.UserID, layout.UserID))
+	return errors.Join(err, unix.Chmod(scratch+"/tmp", 0o1777), unix.Chown(scratch+layout.UserHome, owner, owner))
 }
 
 // Apply makes the calling thread's mount namespace show the plan. The thread's
 // directory must be the agent's /proc, since the step's own does not show the agent.
-func (p Plan) Apply(scratch string) error {
+func (p Plan) Apply(scratch string, owner int) error {
 	var binds []bind
 	defer func() {
 		for _, b := range binds {
@@ -49,7 +49,7 @@ func (p Plan) Apply(scratch string) error {
 		}
 	}()
 	for i := 1; i < len(p); i++ {
-		source, err := p.openSource(i, scratch)
+		source, err := p.openSource(i, scratch, owner)
 		if absent := errors.Is(err, unix.ENOENT) || errors.Is(err, unix.EROFS); absent && !p[i].Writable {
 			continue
 		}
@@ -67,7 +67,7 @@ func (p Plan) Apply(scratch string) error {
 }
 
 // openSource also makes sure that there is something to mount on.
-func (p Plan) openSource(i int, scratch string) (Handle, error) {
+func (p Plan) openSource(i int, scratch string, owner int) (Handle, error) {
 	layer, parent := p[i], p[:i].At(p[i].Path)
 	if layer.Source == Scratch {
 		fd, err := unix.Open(scratch+layer.Path, unix.O_PATH|unix.O_CLOEXEC, 0)
@@ -76,13 +76,13 @@ func (p Plan) openSource(i int, scratch string) (Handle, error) {
 	// A forbidden path must exist to be covered; otherwise a step could make it.
 	found, err := Open(layer.Path)
 	if errors.Is(err, unix.ENOENT) && (layer.Writable || (layer.Carved && parent.Source == Granted)) {
-		found, err = MakeDirs(layer.Path, layout.UserID)
+		found, err = MakeDirs(layer.Path, owner)
 	}
 	if err != nil {
 		return Handle{}, err
 	}
 	if parent.Source == Scratch {
-		if err := makeMountPoint(scratch+layer.Path, found.Dir); err != nil {
+		if err := makeMountPoint(scratch+layer.Path, found.Dir, owner); err != nil {
 			found.Close()
 			return Handle{}, err
 		}
@@ -97,12 +97,12 @@ func (p Plan) openSource(i int, scratch string) (Handle, error) {
 	return Open(emptyFile)
 }
 
-func makeMountPoint(name string, dir bool) error {
+func makeMountPoint(name string, dir bool, owner int) error {
 	parent := name
 	if !dir {
 		parent = path.Dir(name)
 	}
-	made, err := MakeDirs(parent, layout.UserID)
+	made, err := MakeDirs(parent, owner)
 	if err != nil {
 		return err
 	}

@@ -19,6 +19,8 @@ type Substrate interface {
 type Spec struct {
 	// Root is the template's file tree, with the agent in it.
 	Root string
+	// Image, unless it is empty, is an EROFS file that stands in for all of Root but the agent's directory.
+	Image string
 	// StateDir is on disk, and is the host's alone.
 	StateDir string
 	Mounts   []*pb.Mount

@@ -18,6 +18,8 @@ import (
 )
 
 const (
+	// aliases is last on PATH, and has the usual names that a machine may lack.
+	aliases         = layout.Dir + "/aliases"
 	rootCertificate = "/etc/ssl/certs/writ-root.pem"
 	bundle          = "/etc/ssl/certs/ca-certificates.crt"
 )
@@ -28,7 +30,7 @@ var ProgramDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", 
 // Env is the base of every command's environment. It points tools that have their own trust store at the guest's.
 func Env() map[string]string {
 	env := map[string]string{
-		"PATH": layout.BinDir + ":/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+		"PATH": layout.BinDir + ":" + layout.SystemPath,
 		"LANG": "C.UTF-8", "NODE_EXTRA_CA_CERTS": rootCertificate,
 	}
 	for _, name := range []string{
@@ -51,7 +53,7 @@ func Base(j *jail.Jail, at string, rootPEM []byte, nameserver netip.Addr) error 
 	err = nil
 	for _, dir := range []string{
 		"/dev", "/proc", "/sys", "/run", "/opt", "/var/tmp", "/etc/ssl/certs", "/etc/pki/tls/certs",
-		"/work", "/mnt", "/srv", "/root", "/tmp", layout.UserHome, layout.BinDir,
+		"/work", "/mnt", "/srv", "/root", "/tmp", layout.UserHome, layout.BinDir, aliases,
 	} {
 		err = errors.Join(err, os.MkdirAll(root+dir, 0o755))
 	}
@@ -60,10 +62,11 @@ func Base(j *jail.Jail, at string, rootPEM []byte, nameserver netip.Addr) error 
 	}
 	for name, target := range map[string]string{
 		"/etc/mtab": "/proc/self/mounts", "/etc/os-release": "/usr/lib/os-release", "/var/run": "/run",
-		"/etc/ssl/cert.pem": bundle, "/etc/pki/tls/certs/ca-bundle.crt": bundle,
+		aliases + "/python": "/usr/bin/python3", "/etc/ssl/cert.pem": bundle, "/etc/pki/tls/certs/ca-bundle.crt": bundle,
 	} {
 		err = errors.Join(err, os.Symlink(target, root+name))
 	}
+	err = errors.Join(err, equipJava(root, slices.Concat(rootPEM, publicRoots)))
 	for _, dir := range slices.Concat(ProgramDirs, []string{"/etc/alternatives"}) {
 		err = errors.Join(err, mirror(j, dir, filepath.Join(at, dir)))
 	}

@@ -22,12 +22,16 @@ const (
 )
 
 type ConfigureRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Identity      string                 `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
-	Hostname      string                 `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
-	MaxProcesses  int64                  `protobuf:"varint,3,opt,name=max_processes,json=maxProcesses,proto3" json:"max_processes,omitempty"`
-	Mounts        []*Mount               `protobuf:"bytes,4,rep,name=mounts,proto3" json:"mounts,omitempty"`
-	Env           map[string]string      `protobuf:"bytes,5,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state        protoimpl.MessageState `protogen:"open.v1"`
+	Identity     string                 `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
+	Hostname     string                 `protobuf:"bytes,2,opt,name=hostname,proto3" json:"hostname,omitempty"`
+	MaxProcesses int64                  `protobuf:"varint,3,opt,name=max_processes,json=maxProcesses,proto3" json:"max_processes,omitempty"`
+	Mounts       []*Mount               `protobuf:"bytes,4,rep,name=mounts,proto3" json:"mounts,omitempty"`
+	Env          map[string]string      `protobuf:"bytes,5,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	User         string                 `protobuf:"bytes,6,opt,name=user,proto3" json:"user,omitempty"`
+	Workdir      string                 `protobuf:"bytes,7,opt,name=workdir,proto3" json:"workdir,omitempty"`
+	// What an image lacks. They are written once, when the guest first starts from it.
+	Additions     []*Addition `protobuf:"bytes,8,rep,name=additions,proto3" json:"additions,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -97,6 +101,149 @@ func (x *ConfigureRequest) GetEnv() map[string]string {
 	return nil
 }
 
+func (x *ConfigureRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *ConfigureRequest) GetWorkdir() string {
+	if x != nil {
+		return x.Workdir
+	}
+	return ""
+}
+
+func (x *ConfigureRequest) GetAdditions() []*Addition {
+	if x != nil {
+		return x.Additions
+	}
+	return nil
+}
+
+// Defaults are what a template gives commands that say nothing else.
+type Defaults struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	User          string                 `protobuf:"bytes,1,opt,name=user,proto3" json:"user,omitempty"`
+	Workdir       string                 `protobuf:"bytes,2,opt,name=workdir,proto3" json:"workdir,omitempty"`
+	Env           map[string]string      `protobuf:"bytes,3,rep,name=env,proto3" json:"env,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Defaults) Reset() {
+	*x = Defaults{}
+	mi := &file_writ_v1_guest_proto_msgTypes[1]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Defaults) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Defaults) ProtoMessage() {}
+
+func (x *Defaults) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_guest_proto_msgTypes[1]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Defaults.ProtoReflect.Descriptor instead.
+func (*Defaults) Descriptor() ([]byte, []int) {
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{1}
+}
+
+func (x *Defaults) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *Defaults) GetWorkdir() string {
+	if x != nil {
+		return x.Workdir
+	}
+	return ""
+}
+
+func (x *Defaults) GetEnv() map[string]string {
+	if x != nil {
+		return x.Env
+	}
+	return nil
+}
+
+type Addition struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// The file, unless it exists and there is something to append. Without it, a missing file stays missing.
+	Content       []byte `protobuf:"bytes,2,opt,name=content,proto3" json:"content,omitempty"`
+	Append        []byte `protobuf:"bytes,3,opt,name=append,proto3" json:"append,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Addition) Reset() {
+	*x = Addition{}
+	mi := &file_writ_v1_guest_proto_msgTypes[2]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Addition) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Addition) ProtoMessage() {}
+
+func (x *Addition) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_guest_proto_msgTypes[2]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Addition.ProtoReflect.Descriptor instead.
+func (*Addition) Descriptor() ([]byte, []int) {
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{2}
+}
+
+func (x *Addition) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Addition) GetContent() []byte {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
+func (x *Addition) GetAppend() []byte {
+	if x != nil {
+		return x.Append
+	}
+	return nil
+}
+
 type ConfigureResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Identity      string                 `protobuf:"bytes,1,opt,name=identity,proto3" json:"identity,omitempty"`
@@ -106,7 +253,7 @@ type ConfigureResponse struct {
 
 func (x *ConfigureResponse) Reset() {
 	*x = ConfigureResponse{}
-	mi := &file_writ_v1_guest_proto_msgTypes[1]
+	mi := &file_writ_v1_guest_proto_msgTypes[3]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -118,7 +265,7 @@ func (x *ConfigureResponse) String() string {
 func (*ConfigureResponse) ProtoMessage() {}
 
 func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[1]
+	mi := &file_writ_v1_guest_proto_msgTypes[3]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -131,7 +278,7 @@ func (x *ConfigureResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConfigureResponse.ProtoReflect.Descriptor instead.
 func (*ConfigureResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{1}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{3}
 }
 
 func (x *ConfigureResponse) GetIdentity() string {
@@ -155,7 +302,7 @@ type Mount struct {
 
 func (x *Mount) Reset() {
 	*x = Mount{}
-	mi := &file_writ_v1_guest_proto_msgTypes[2]
+	mi := &file_writ_v1_guest_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -167,7 +314,7 @@ func (x *Mount) String() string {
 func (*Mount) ProtoMessage() {}
 
 func (x *Mount) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[2]
+	mi := &file_writ_v1_guest_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -180,7 +327,7 @@ func (x *Mount) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Mount.ProtoReflect.Descriptor instead.
 func (*Mount) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{2}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Mount) GetSource() string {
@@ -225,7 +372,7 @@ type OpenScopeRequest struct {
 
 func (x *OpenScopeRequest) Reset() {
 	*x = OpenScopeRequest{}
-	mi := &file_writ_v1_guest_proto_msgTypes[3]
+	mi := &file_writ_v1_guest_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -237,7 +384,7 @@ func (x *OpenScopeRequest) String() string {
 func (*OpenScopeRequest) ProtoMessage() {}
 
 func (x *OpenScopeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[3]
+	mi := &file_writ_v1_guest_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -250,7 +397,7 @@ func (x *OpenScopeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenScopeRequest.ProtoReflect.Descriptor instead.
 func (*OpenScopeRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{3}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *OpenScopeRequest) GetStep() string {
@@ -299,7 +446,7 @@ type FileRule struct {
 
 func (x *FileRule) Reset() {
 	*x = FileRule{}
-	mi := &file_writ_v1_guest_proto_msgTypes[4]
+	mi := &file_writ_v1_guest_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -311,7 +458,7 @@ func (x *FileRule) String() string {
 func (*FileRule) ProtoMessage() {}
 
 func (x *FileRule) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[4]
+	mi := &file_writ_v1_guest_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -324,7 +471,7 @@ func (x *FileRule) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FileRule.ProtoReflect.Descriptor instead.
 func (*FileRule) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{4}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *FileRule) GetPath() string {
@@ -358,7 +505,7 @@ type OpenScopeResponse struct {
 
 func (x *OpenScopeResponse) Reset() {
 	*x = OpenScopeResponse{}
-	mi := &file_writ_v1_guest_proto_msgTypes[5]
+	mi := &file_writ_v1_guest_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -370,7 +517,7 @@ func (x *OpenScopeResponse) String() string {
 func (*OpenScopeResponse) ProtoMessage() {}
 
 func (x *OpenScopeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[5]
+	mi := &file_writ_v1_guest_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -383,7 +530,7 @@ func (x *OpenScopeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenScopeResponse.ProtoReflect.Descriptor instead.
 func (*OpenScopeResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{5}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *OpenScopeResponse) GetInitPid() int32 {
@@ -402,7 +549,7 @@ type CloseScopeRequest struct {
 
 func (x *CloseScopeRequest) Reset() {
 	*x = CloseScopeRequest{}
-	mi := &file_writ_v1_guest_proto_msgTypes[6]
+	mi := &file_writ_v1_guest_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -414,7 +561,7 @@ func (x *CloseScopeRequest) String() string {
 func (*CloseScopeRequest) ProtoMessage() {}
 
 func (x *CloseScopeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[6]
+	mi := &file_writ_v1_guest_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -427,7 +574,7 @@ func (x *CloseScopeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseScopeRequest.ProtoReflect.Descriptor instead.
 func (*CloseScopeRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{6}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *CloseScopeRequest) GetStep() string {
@@ -445,7 +592,7 @@ type CloseScopeResponse struct {
 
 func (x *CloseScopeResponse) Reset() {
 	*x = CloseScopeResponse{}
-	mi := &file_writ_v1_guest_proto_msgTypes[7]
+	mi := &file_writ_v1_guest_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -457,7 +604,7 @@ func (x *CloseScopeResponse) String() string {
 func (*CloseScopeResponse) ProtoMessage() {}
 
 func (x *CloseScopeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[7]
+	mi := &file_writ_v1_guest_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -470,7 +617,7 @@ func (x *CloseScopeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseScopeResponse.ProtoReflect.Descriptor instead.
 func (*CloseScopeResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{7}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{9}
 }
 
 type FindOwnerRequest struct {
@@ -483,7 +630,7 @@ type FindOwnerRequest struct {
 
 func (x *FindOwnerRequest) Reset() {
 	*x = FindOwnerRequest{}
-	mi := &file_writ_v1_guest_proto_msgTypes[8]
+	mi := &file_writ_v1_guest_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -495,7 +642,7 @@ func (x *FindOwnerRequest) String() string {
 func (*FindOwnerRequest) ProtoMessage() {}
 
 func (x *FindOwnerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[8]
+	mi := &file_writ_v1_guest_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -508,7 +655,7 @@ func (x *FindOwnerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindOwnerRequest.ProtoReflect.Descriptor instead.
 func (*FindOwnerRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{8}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *FindOwnerRequest) GetSource() string {
@@ -534,7 +681,7 @@ type FindListenerRequest struct {
 
 func (x *FindListenerRequest) Reset() {
 	*x = FindListenerRequest{}
-	mi := &file_writ_v1_guest_proto_msgTypes[9]
+	mi := &file_writ_v1_guest_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -546,7 +693,7 @@ func (x *FindListenerRequest) String() string {
 func (*FindListenerRequest) ProtoMessage() {}
 
 func (x *FindListenerRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[9]
+	mi := &file_writ_v1_guest_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -559,7 +706,7 @@ func (x *FindListenerRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindListenerRequest.ProtoReflect.Descriptor instead.
 func (*FindListenerRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{9}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *FindListenerRequest) GetPort() uint32 {
@@ -579,7 +726,7 @@ type FindOwnerResponse struct {
 
 func (x *FindOwnerResponse) Reset() {
 	*x = FindOwnerResponse{}
-	mi := &file_writ_v1_guest_proto_msgTypes[10]
+	mi := &file_writ_v1_guest_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -591,7 +738,7 @@ func (x *FindOwnerResponse) String() string {
 func (*FindOwnerResponse) ProtoMessage() {}
 
 func (x *FindOwnerResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[10]
+	mi := &file_writ_v1_guest_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -604,7 +751,7 @@ func (x *FindOwnerResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FindOwnerResponse.ProtoReflect.Descriptor instead.
 func (*FindOwnerResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{10}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *FindOwnerResponse) GetStep() string {
@@ -639,7 +786,7 @@ type InsideQuestion struct {
 
 func (x *InsideQuestion) Reset() {
 	*x = InsideQuestion{}
-	mi := &file_writ_v1_guest_proto_msgTypes[11]
+	mi := &file_writ_v1_guest_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -651,7 +798,7 @@ func (x *InsideQuestion) String() string {
 func (*InsideQuestion) ProtoMessage() {}
 
 func (x *InsideQuestion) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[11]
+	mi := &file_writ_v1_guest_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -664,7 +811,7 @@ func (x *InsideQuestion) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InsideQuestion.ProtoReflect.Descriptor instead.
 func (*InsideQuestion) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{11}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *InsideQuestion) GetId() uint64 {
@@ -715,7 +862,7 @@ type InsideAnswer struct {
 
 func (x *InsideAnswer) Reset() {
 	*x = InsideAnswer{}
-	mi := &file_writ_v1_guest_proto_msgTypes[12]
+	mi := &file_writ_v1_guest_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -727,7 +874,7 @@ func (x *InsideAnswer) String() string {
 func (*InsideAnswer) ProtoMessage() {}
 
 func (x *InsideAnswer) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[12]
+	mi := &file_writ_v1_guest_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -740,7 +887,7 @@ func (x *InsideAnswer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InsideAnswer.ProtoReflect.Descriptor instead.
 func (*InsideAnswer) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{12}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *InsideAnswer) GetId() uint64 {
@@ -783,7 +930,7 @@ type InsideCall struct {
 
 func (x *InsideCall) Reset() {
 	*x = InsideCall{}
-	mi := &file_writ_v1_guest_proto_msgTypes[13]
+	mi := &file_writ_v1_guest_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -795,7 +942,7 @@ func (x *InsideCall) String() string {
 func (*InsideCall) ProtoMessage() {}
 
 func (x *InsideCall) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[13]
+	mi := &file_writ_v1_guest_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -808,7 +955,7 @@ func (x *InsideCall) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InsideCall.ProtoReflect.Descriptor instead.
 func (*InsideCall) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{13}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *InsideCall) GetRequest() []byte {
@@ -885,7 +1032,7 @@ type InsideEvent struct {
 
 func (x *InsideEvent) Reset() {
 	*x = InsideEvent{}
-	mi := &file_writ_v1_guest_proto_msgTypes[14]
+	mi := &file_writ_v1_guest_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -897,7 +1044,7 @@ func (x *InsideEvent) String() string {
 func (*InsideEvent) ProtoMessage() {}
 
 func (x *InsideEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_guest_proto_msgTypes[14]
+	mi := &file_writ_v1_guest_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -910,7 +1057,7 @@ func (x *InsideEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use InsideEvent.ProtoReflect.Descriptor instead.
 func (*InsideEvent) Descriptor() ([]byte, []int) {
-	return file_writ_v1_guest_proto_rawDescGZIP(), []int{14}
+	return file_writ_v1_guest_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *InsideEvent) GetNote() []byte {
@@ -931,16 +1078,30 @@ var File_writ_v1_guest_proto protoreflect.FileDescriptor
 
 const file_writ_v1_guest_proto_rawDesc = "" +
 	"\n" +
-	"\x13writ/v1/guest.proto\x12\awrit.v1\"\x85\x02\n" +
+	"\x13writ/v1/guest.proto\x12\awrit.v1\"\xe4\x02\n" +
 	"\x10ConfigureRequest\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\tR\bidentity\x12\x1a\n" +
 	"\bhostname\x18\x02 \x01(\tR\bhostname\x12#\n" +
 	"\rmax_processes\x18\x03 \x01(\x03R\fmaxProcesses\x12&\n" +
 	"\x06mounts\x18\x04 \x03(\v2\x0e.writ.v1.MountR\x06mounts\x124\n" +
-	"\x03env\x18\x05 \x03(\v2\".writ.v1.ConfigureRequest.EnvEntryR\x03env\x1a6\n" +
+	"\x03env\x18\x05 \x03(\v2\".writ.v1.ConfigureRequest.EnvEntryR\x03env\x12\x12\n" +
+	"\x04user\x18\x06 \x01(\tR\x04user\x12\x18\n" +
+	"\aworkdir\x18\a \x01(\tR\aworkdir\x12/\n" +
+	"\tadditions\x18\b \x03(\v2\x11.writ.v1.AdditionR\tadditions\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"/\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x9e\x01\n" +
+	"\bDefaults\x12\x12\n" +
+	"\x04user\x18\x01 \x01(\tR\x04user\x12\x18\n" +
+	"\aworkdir\x18\x02 \x01(\tR\aworkdir\x12,\n" +
+	"\x03env\x18\x03 \x03(\v2\x1a.writ.v1.Defaults.EnvEntryR\x03env\x1a6\n" +
+	"\bEnvEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"P\n" +
+	"\bAddition\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x18\n" +
+	"\acontent\x18\x02 \x01(\fR\acontent\x12\x16\n" +
+	"\x06append\x18\x03 \x01(\fR\x06append\"/\n" +
 	"\x11ConfigureResponse\x12\x1a\n" +
 	"\bidentity\x18\x01 \x01(\tR\bidentity\"q\n" +
 	"\x05Mount\x12\x16\n" +
@@ -1022,48 +1183,53 @@ func file_writ_v1_guest_proto_rawDescGZIP() []byte {
 	return file_writ_v1_guest_proto_rawDescData
 }
 
-var file_writ_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 17)
+var file_writ_v1_guest_proto_msgTypes = make([]protoimpl.MessageInfo, 20)
 var file_writ_v1_guest_proto_goTypes = []any{
 	(*ConfigureRequest)(nil),    // 0: writ.v1.ConfigureRequest
-	(*ConfigureResponse)(nil),   // 1: writ.v1.ConfigureResponse
-	(*Mount)(nil),               // 2: writ.v1.Mount
-	(*OpenScopeRequest)(nil),    // 3: writ.v1.OpenScopeRequest
-	(*FileRule)(nil),            // 4: writ.v1.FileRule
-	(*OpenScopeResponse)(nil),   // 5: writ.v1.OpenScopeResponse
-	(*CloseScopeRequest)(nil),   // 6: writ.v1.CloseScopeRequest
-	(*CloseScopeResponse)(nil),  // 7: writ.v1.CloseScopeResponse
-	(*FindOwnerRequest)(nil),    // 8: writ.v1.FindOwnerRequest
-	(*FindListenerRequest)(nil), // 9: writ.v1.FindListenerRequest
-	(*FindOwnerResponse)(nil),   // 10: writ.v1.FindOwnerResponse
-	(*InsideQuestion)(nil),      // 11: writ.v1.InsideQuestion
-	(*InsideAnswer)(nil),        // 12: writ.v1.InsideAnswer
-	(*InsideCall)(nil),          // 13: writ.v1.InsideCall
-	(*InsideEvent)(nil),         // 14: writ.v1.InsideEvent
-	nil,                         // 15: writ.v1.ConfigureRequest.EnvEntry
-	nil,                         // 16: writ.v1.OpenScopeRequest.EnvEntry
+	(*Defaults)(nil),            // 1: writ.v1.Defaults
+	(*Addition)(nil),            // 2: writ.v1.Addition
+	(*ConfigureResponse)(nil),   // 3: writ.v1.ConfigureResponse
+	(*Mount)(nil),               // 4: writ.v1.Mount
+	(*OpenScopeRequest)(nil),    // 5: writ.v1.OpenScopeRequest
+	(*FileRule)(nil),            // 6: writ.v1.FileRule
+	(*OpenScopeResponse)(nil),   // 7: writ.v1.OpenScopeResponse
+	(*CloseScopeRequest)(nil),   // 8: writ.v1.CloseScopeRequest
+	(*CloseScopeResponse)(nil),  // 9: writ.v1.CloseScopeResponse
+	(*FindOwnerRequest)(nil),    // 10: writ.v1.FindOwnerRequest
+	(*FindListenerRequest)(nil), // 11: writ.v1.FindListenerRequest
+	(*FindOwnerResponse)(nil),   // 12: writ.v1.FindOwnerResponse
+	(*InsideQuestion)(nil),      // 13: writ.v1.InsideQuestion
+	(*InsideAnswer)(nil),        // 14: writ.v1.InsideAnswer
+	(*InsideCall)(nil),          // 15: writ.v1.InsideCall
+	(*InsideEvent)(nil),         // 16: writ.v1.InsideEvent
+	nil,                         // 17: writ.v1.ConfigureRequest.EnvEntry
+	nil,                         // 18: writ.v1.Defaults.EnvEntry
+	nil,                         // 19: writ.v1.OpenScopeRequest.EnvEntry
 }
 var file_writ_v1_guest_proto_depIdxs = []int32{
-	2,  // 0: writ.v1.ConfigureRequest.mounts:type_name -> writ.v1.Mount
-	15, // 1: writ.v1.ConfigureRequest.env:type_name -> writ.v1.ConfigureRequest.EnvEntry
-	4,  // 2: writ.v1.OpenScopeRequest.files:type_name -> writ.v1.FileRule
-	16, // 3: writ.v1.OpenScopeRequest.env:type_name -> writ.v1.OpenScopeRequest.EnvEntry
-	0,  // 4: writ.v1.GuestService.Configure:input_type -> writ.v1.ConfigureRequest
-	3,  // 5: writ.v1.GuestService.OpenScope:input_type -> writ.v1.OpenScopeRequest
-	6,  // 6: writ.v1.GuestService.CloseScope:input_type -> writ.v1.CloseScopeRequest
-	8,  // 7: writ.v1.GuestService.FindOwner:input_type -> writ.v1.FindOwnerRequest
-	9,  // 8: writ.v1.GuestService.FindListener:input_type -> writ.v1.FindListenerRequest
-	12, // 9: writ.v1.GuestService.Inside:input_type -> writ.v1.InsideAnswer
-	1,  // 10: writ.v1.GuestService.Configure:output_type -> writ.v1.ConfigureResponse
-	5,  // 11: writ.v1.GuestService.OpenScope:output_type -> writ.v1.OpenScopeResponse
-	7,  // 12: writ.v1.GuestService.CloseScope:output_type -> writ.v1.CloseScopeResponse
-	10, // 13: writ.v1.GuestService.FindOwner:output_type -> writ.v1.FindOwnerResponse
-	10, // 14: writ.v1.GuestService.FindListener:output_type -> writ.v1.FindOwnerResponse
-	11, // 15: writ.v1.GuestService.Inside:output_type -> writ.v1.InsideQuestion
-	10, // [10:16] is the sub-list for method output_type
-	4,  // [4:10] is the sub-list for method input_type
-	4,  // [4:4] is the sub-list for extension type_name
-	4,  // [4:4] is the sub-list for extension extendee
-	0,  // [0:4] is the sub-list for field type_name
+	4,  // 0: writ.v1.ConfigureRequest.mounts:type_name -> writ.v1.Mount
+	17, // 1: writ.v1.ConfigureRequest.env:type_name -> writ.v1.ConfigureRequest.EnvEntry
+	2,  // 2: writ.v1.ConfigureRequest.additions:type_name -> writ.v1.Addition
+	18, // 3: writ.v1.Defaults.env:type_name -> writ.v1.Defaults.EnvEntry
+	6,  // 4: writ.v1.OpenScopeRequest.files:type_name -> writ.v1.FileRule
+	19, // 5: writ.v1.OpenScopeRequest.env:type_name -> writ.v1.OpenScopeRequest.EnvEntry
+	0,  // 6: writ.v1.GuestService.Configure:input_type -> writ.v1.ConfigureRequest
+	5,  // 7: writ.v1.GuestService.OpenScope:input_type -> writ.v1.OpenScopeRequest
+	8,  // 8: writ.v1.GuestService.CloseScope:input_type -> writ.v1.CloseScopeRequest
+	10, // 9: writ.v1.GuestService.FindOwner:input_type -> writ.v1.FindOwnerRequest
+	11, // 10: writ.v1.GuestService.FindListener:input_type -> writ.v1.FindListenerRequest
+	14, // 11: writ.v1.GuestService.Inside:input_type -> writ.v1.InsideAnswer
+	3,  // 12: writ.v1.GuestService.Configure:output_type -> writ.v1.ConfigureResponse
+	7,  // 13: writ.v1.GuestService.OpenScope:output_type -> writ.v1.OpenScopeResponse
+	9,  // 14: writ.v1.GuestService.CloseScope:output_type -> writ.v1.CloseScopeResponse
+	12, // 15: writ.v1.GuestService.FindOwner:output_type -> writ.v1.FindOwnerResponse
+	12, // 16: writ.v1.GuestService.FindListener:output_type -> writ.v1.FindOwnerResponse
+	13, // 17: writ.v1.GuestService.Inside:output_type -> writ.v1.InsideQuestion
+	12, // [12:18] is the sub-list for method output_type
+	6,  // [6:12] is the sub-list for method input_type
+	6,  // [6:6] is the sub-list for extension type_name
+	6,  // [6:6] is the sub-list for extension extendee
+	0,  // [0:6] is the sub-list for field type_name
 }
 
 func init() { file_writ_v1_guest_proto_init() }
@@ -1071,14 +1237,14 @@ func file_writ_v1_guest_proto_init() {
 	if File_writ_v1_guest_proto != nil {
 		return
 	}
-	file_writ_v1_guest_proto_msgTypes[14].OneofWrappers = []any{}
+	file_writ_v1_guest_proto_msgTypes[16].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_guest_proto_rawDesc), len(file_writ_v1_guest_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   17,
+			NumMessages:   20,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -85,7 +85,10 @@ type Boot struct {
 	Hidden []string `protobuf:"bytes,7,rep,name=hidden,proto3" json:"hidden,omitempty"`
 	Origin Origin   `protobuf:"varint,8,opt,name=origin,proto3,enum=writ.v1.Origin" json:"origin,omitempty"`
 	// The steps whose processes survive a restore.
-	KeptSteps     []string `protobuf:"bytes,9,rep,name=kept_steps,json=keptSteps,proto3" json:"kept_steps,omitempty"`
+	KeptSteps []string `protobuf:"bytes,9,rep,name=kept_steps,json=keptSteps,proto3" json:"kept_steps,omitempty"`
+	// The file of an EROFS image, or empty for the machine's own programs.
+	Image         string    `protobuf:"bytes,10,opt,name=image,proto3" json:"image,omitempty"`
+	Defaults      *Defaults `protobuf:"bytes,11,opt,name=defaults,proto3" json:"defaults,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -179,6 +182,20 @@ func (x *Boot) GetOrigin() Origin {
 func (x *Boot) GetKeptSteps() []string {
 	if x != nil {
 		return x.KeptSteps
+	}
+	return nil
+}
+
+func (x *Boot) GetImage() string {
+	if x != nil {
+		return x.Image
+	}
+	return ""
+}
+
+func (x *Boot) GetDefaults() *Defaults {
+	if x != nil {
+		return x.Defaults
 	}
 	return nil
 }
@@ -1604,7 +1621,7 @@ var File_writ_v1_host_proto protoreflect.FileDescriptor
 
 const file_writ_v1_host_proto_rawDesc = "" +
 	"\n" +
-	"\x12writ/v1/host.proto\x12\awrit.v1\x1a\x13writ/v1/guest.proto\"\xc1\x02\n" +
+	"\x12writ/v1/host.proto\x12\awrit.v1\x1a\x13writ/v1/guest.proto\"\x86\x03\n" +
 	"\x04Boot\x12\x1c\n" +
 	"\tsubstrate\x18\x01 \x01(\tR\tsubstrate\x12\x1c\n" +
 	"\tdirectory\x18\x02 \x01(\tR\tdirectory\x12!\n" +
@@ -1615,7 +1632,10 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\x06hidden\x18\a \x03(\tR\x06hidden\x12'\n" +
 	"\x06origin\x18\b \x01(\x0e2\x0f.writ.v1.OriginR\x06origin\x12\x1d\n" +
 	"\n" +
-	"kept_steps\x18\t \x03(\tR\tkeptSteps\"\x88\x01\n" +
+	"kept_steps\x18\t \x03(\tR\tkeptSteps\x12\x14\n" +
+	"\x05image\x18\n" +
+	" \x01(\tR\x05image\x12-\n" +
+	"\bdefaults\x18\v \x01(\v2\x11.writ.v1.DefaultsR\bdefaults\"\x88\x01\n" +
 	"\tHostState\x12\x16\n" +
 	"\x06marker\x18\x01 \x01(\fR\x06marker\x12\x14\n" +
 	"\x05names\x18\x02 \x03(\tR\x05names\x12(\n" +
@@ -1777,46 +1797,48 @@ var file_writ_v1_host_proto_goTypes = []any{
 	nil,                          // 30: writ.v1.Headers.ValuesEntry
 	nil,                          // 31: writ.v1.Activation.StepsEntry
 	(*Mount)(nil),                // 32: writ.v1.Mount
+	(*Defaults)(nil),             // 33: writ.v1.Defaults
 }
 var file_writ_v1_host_proto_depIdxs = []int32{
 	5,  // 0: writ.v1.Boot.limits:type_name -> writ.v1.Limits
 	32, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
 	0,  // 2: writ.v1.Boot.origin:type_name -> writ.v1.Origin
-	3,  // 3: writ.v1.HostState.steps:type_name -> writ.v1.StepState
-	12, // 4: writ.v1.Ask.held:type_name -> writ.v1.Held
-	28, // 5: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
-	29, // 6: writ.v1.Holding.headers:type_name -> writ.v1.Holding.HeadersEntry
-	30, // 7: writ.v1.Headers.values:type_name -> writ.v1.Headers.ValuesEntry
-	16, // 8: writ.v1.Activation.standing:type_name -> writ.v1.Holding
-	31, // 9: writ.v1.Activation.steps:type_name -> writ.v1.Activation.StepsEntry
-	15, // 10: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
-	19, // 11: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
-	18, // 12: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
-	17, // 13: writ.v1.Holding.HeadersEntry.value:type_name -> writ.v1.Headers
-	16, // 14: writ.v1.Activation.StepsEntry.value:type_name -> writ.v1.Holding
-	20, // 15: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
-	6,  // 16: writ.v1.HostService.Save:input_type -> writ.v1.SaveRequest
-	8,  // 17: writ.v1.HostService.Retain:input_type -> writ.v1.RetainRequest
-	15, // 18: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
-	23, // 19: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
-	10, // 20: writ.v1.HostService.Asks:input_type -> writ.v1.AsksRequest
-	13, // 21: writ.v1.HostService.Reply:input_type -> writ.v1.Answer
-	16, // 22: writ.v1.StepService.Open:input_type -> writ.v1.Holding
-	26, // 23: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
-	21, // 24: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
-	7,  // 25: writ.v1.HostService.Save:output_type -> writ.v1.HostSaveResponse
-	9,  // 26: writ.v1.HostService.Retain:output_type -> writ.v1.RetainResponse
-	22, // 27: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
-	24, // 28: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
-	11, // 29: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
-	14, // 30: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
-	25, // 31: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
-	27, // 32: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
-	24, // [24:33] is the sub-list for method output_type
-	15, // [15:24] is the sub-list for method input_type
-	15, // [15:15] is the sub-list for extension type_name
-	15, // [15:15] is the sub-list for extension extendee
-	0,  // [0:15] is the sub-list for field type_name
+	33, // 3: writ.v1.Boot.defaults:type_name -> writ.v1.Defaults
+	3,  // 4: writ.v1.HostState.steps:type_name -> writ.v1.StepState
+	12, // 5: writ.v1.Ask.held:type_name -> writ.v1.Held
+	28, // 6: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
+	29, // 7: writ.v1.Holding.headers:type_name -> writ.v1.Holding.HeadersEntry
+	30, // 8: writ.v1.Headers.values:type_name -> writ.v1.Headers.ValuesEntry
+	16, // 9: writ.v1.Activation.standing:type_name -> writ.v1.Holding
+	31, // 10: writ.v1.Activation.steps:type_name -> writ.v1.Activation.StepsEntry
+	15, // 11: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
+	19, // 12: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
+	18, // 13: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
+	17, // 14: writ.v1.Holding.HeadersEntry.value:type_name -> writ.v1.Headers
+	16, // 15: writ.v1.Activation.StepsEntry.value:type_name -> writ.v1.Holding
+	20, // 16: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
+	6,  // 17: writ.v1.HostService.Save:input_type -> writ.v1.SaveRequest
+	8,  // 18: writ.v1.HostService.Retain:input_type -> writ.v1.RetainRequest
+	15, // 19: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
+	23, // 20: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
+	10, // 21: writ.v1.HostService.Asks:input_type -> writ.v1.AsksRequest
+	13, // 22: writ.v1.HostService.Reply:input_type -> writ.v1.Answer
+	16, // 23: writ.v1.StepService.Open:input_type -> writ.v1.Holding
+	26, // 24: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
+	21, // 25: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
+	7,  // 26: writ.v1.HostService.Save:output_type -> writ.v1.HostSaveResponse
+	9,  // 27: writ.v1.HostService.Retain:output_type -> writ.v1.RetainResponse
+	22, // 28: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
+	24, // 29: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
+	11, // 30: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
+	14, // 31: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
+	25, // 32: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
+	27, // 33: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
+	25, // [25:34] is the sub-list for method output_type
+	16, // [16:25] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_writ_v1_host_proto_init() }

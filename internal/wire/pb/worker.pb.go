@@ -171,7 +171,10 @@ type StartRequest struct {
 	Origin   Origin    `protobuf:"varint,6,opt,name=origin,proto3,enum=writ.v1.Origin" json:"origin,omitempty"`
 	Snapshot *Manifest `protobuf:"bytes,7,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
 	// Their sources are the IDs of volumes.
-	Volumes       []*Mount `protobuf:"bytes,8,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	Volumes []*Mount `protobuf:"bytes,8,rep,name=volumes,proto3" json:"volumes,omitempty"`
+	// Unset for the machine's own programs.
+	Image         *Image    `protobuf:"bytes,9,opt,name=image,proto3" json:"image,omitempty"`
+	Defaults      *Defaults `protobuf:"bytes,10,opt,name=defaults,proto3" json:"defaults,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -262,6 +265,73 @@ func (x *StartRequest) GetVolumes() []*Mount {
 	return nil
 }
 
+func (x *StartRequest) GetImage() *Image {
+	if x != nil {
+		return x.Image
+	}
+	return nil
+}
+
+func (x *StartRequest) GetDefaults() *Defaults {
+	if x != nil {
+		return x.Defaults
+	}
+	return nil
+}
+
+// Image is a template's files. It is fetched like a snapshot with one part.
+type Image struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Blob          string                 `protobuf:"bytes,1,opt,name=blob,proto3" json:"blob,omitempty"`
+	Content       *Part                  `protobuf:"bytes,2,opt,name=content,proto3" json:"content,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Image) Reset() {
+	*x = Image{}
+	mi := &file_writ_v1_worker_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Image) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Image) ProtoMessage() {}
+
+func (x *Image) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Image.ProtoReflect.Descriptor instead.
+func (*Image) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Image) GetBlob() string {
+	if x != nil {
+		return x.Blob
+	}
+	return ""
+}
+
+func (x *Image) GetContent() *Part {
+	if x != nil {
+		return x.Content
+	}
+	return nil
+}
+
 type StartResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -270,7 +340,7 @@ type StartResponse struct {
 
 func (x *StartResponse) Reset() {
 	*x = StartResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[3]
+	mi := &file_writ_v1_worker_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -282,7 +352,7 @@ func (x *StartResponse) String() string {
 func (*StartResponse) ProtoMessage() {}
 
 func (x *StartResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[3]
+	mi := &file_writ_v1_worker_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -295,7 +365,7 @@ func (x *StartResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartResponse.ProtoReflect.Descriptor instead.
 func (*StartResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{3}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{4}
 }
 
 type StopRequest struct {
@@ -306,7 +376,7 @@ type StopRequest struct {
 
 func (x *StopRequest) Reset() {
 	*x = StopRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[4]
+	mi := &file_writ_v1_worker_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -318,7 +388,7 @@ func (x *StopRequest) String() string {
 func (*StopRequest) ProtoMessage() {}
 
 func (x *StopRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[4]
+	mi := &file_writ_v1_worker_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -331,7 +401,7 @@ func (x *StopRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
 func (*StopRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{4}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{5}
 }
 
 type StopResponse struct {
@@ -342,7 +412,7 @@ type StopResponse struct {
 
 func (x *StopResponse) Reset() {
 	*x = StopResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[5]
+	mi := &file_writ_v1_worker_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -354,7 +424,7 @@ func (x *StopResponse) String() string {
 func (*StopResponse) ProtoMessage() {}
 
 func (x *StopResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[5]
+	mi := &file_writ_v1_worker_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -367,7 +437,7 @@ func (x *StopResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
 func (*StopResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{5}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{6}
 }
 
 type FlushRequest struct {
@@ -378,7 +448,7 @@ type FlushRequest struct {
 
 func (x *FlushRequest) Reset() {
 	*x = FlushRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[6]
+	mi := &file_writ_v1_worker_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -390,7 +460,7 @@ func (x *FlushRequest) String() string {
 func (*FlushRequest) ProtoMessage() {}
 
 func (x *FlushRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[6]
+	mi := &file_writ_v1_worker_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -403,7 +473,7 @@ func (x *FlushRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlushRequest.ProtoReflect.Descriptor instead.
 func (*FlushRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{6}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{7}
 }
 
 type FlushResponse struct {
@@ -414,7 +484,7 @@ type FlushResponse struct {
 
 func (x *FlushResponse) Reset() {
 	*x = FlushResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[7]
+	mi := &file_writ_v1_worker_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -426,7 +496,7 @@ func (x *FlushResponse) String() string {
 func (*FlushResponse) ProtoMessage() {}
 
 func (x *FlushResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[7]
+	mi := &file_writ_v1_worker_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -439,7 +509,7 @@ func (x *FlushResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use FlushResponse.ProtoReflect.Descriptor instead.
 func (*FlushResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{7}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{8}
 }
 
 type JoinRequest struct {
@@ -454,7 +524,7 @@ type JoinRequest struct {
 
 func (x *JoinRequest) Reset() {
 	*x = JoinRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[8]
+	mi := &file_writ_v1_worker_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -466,7 +536,7 @@ func (x *JoinRequest) String() string {
 func (*JoinRequest) ProtoMessage() {}
 
 func (x *JoinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[8]
+	mi := &file_writ_v1_worker_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -479,7 +549,7 @@ func (x *JoinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinRequest.ProtoReflect.Descriptor instead.
 func (*JoinRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{8}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *JoinRequest) GetSecret() []byte {
@@ -512,7 +582,7 @@ type JoinResponse struct {
 
 func (x *JoinResponse) Reset() {
 	*x = JoinResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[9]
+	mi := &file_writ_v1_worker_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -524,7 +594,7 @@ func (x *JoinResponse) String() string {
 func (*JoinResponse) ProtoMessage() {}
 
 func (x *JoinResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[9]
+	mi := &file_writ_v1_worker_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -537,7 +607,7 @@ func (x *JoinResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinResponse.ProtoReflect.Descriptor instead.
 func (*JoinResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{9}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *JoinResponse) GetCertificates() [][]byte {
@@ -557,7 +627,7 @@ type Execution struct {
 
 func (x *Execution) Reset() {
 	*x = Execution{}
-	mi := &file_writ_v1_worker_proto_msgTypes[10]
+	mi := &file_writ_v1_worker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -569,7 +639,7 @@ func (x *Execution) String() string {
 func (*Execution) ProtoMessage() {}
 
 func (x *Execution) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[10]
+	mi := &file_writ_v1_worker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -582,7 +652,7 @@ func (x *Execution) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Execution.ProtoReflect.Descriptor instead.
 func (*Execution) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{10}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Execution) GetSandbox() string {
@@ -616,7 +686,7 @@ type RegisterRequest struct {
 
 func (x *RegisterRequest) Reset() {
 	*x = RegisterRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[11]
+	mi := &file_writ_v1_worker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -628,7 +698,7 @@ func (x *RegisterRequest) String() string {
 func (*RegisterRequest) ProtoMessage() {}
 
 func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[11]
+	mi := &file_writ_v1_worker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -641,7 +711,7 @@ func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterRequest.ProtoReflect.Descriptor instead.
 func (*RegisterRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{11}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *RegisterRequest) GetAddress() string {
@@ -712,7 +782,7 @@ type RegisterResponse struct {
 
 func (x *RegisterResponse) Reset() {
 	*x = RegisterResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[12]
+	mi := &file_writ_v1_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -724,7 +794,7 @@ func (x *RegisterResponse) String() string {
 func (*RegisterResponse) ProtoMessage() {}
 
 func (x *RegisterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[12]
+	mi := &file_writ_v1_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -737,7 +807,7 @@ func (x *RegisterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterResponse.ProtoReflect.Descriptor instead.
 func (*RegisterResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{12}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RegisterResponse) GetKeys() *KeySet {
@@ -773,7 +843,7 @@ type Wanted struct {
 
 func (x *Wanted) Reset() {
 	*x = Wanted{}
-	mi := &file_writ_v1_worker_proto_msgTypes[13]
+	mi := &file_writ_v1_worker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -785,7 +855,7 @@ func (x *Wanted) String() string {
 func (*Wanted) ProtoMessage() {}
 
 func (x *Wanted) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[13]
+	mi := &file_writ_v1_worker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -798,7 +868,7 @@ func (x *Wanted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wanted.ProtoReflect.Descriptor instead.
 func (*Wanted) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{13}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Wanted) GetExecution() *Execution {
@@ -839,7 +909,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[14]
+	mi := &file_writ_v1_worker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -851,7 +921,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[14]
+	mi := &file_writ_v1_worker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -864,7 +934,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{14}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RenewRequest) GetSession() int64 {
@@ -919,7 +989,7 @@ type Idle struct {
 
 func (x *Idle) Reset() {
 	*x = Idle{}
-	mi := &file_writ_v1_worker_proto_msgTypes[15]
+	mi := &file_writ_v1_worker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1001,7 @@ func (x *Idle) String() string {
 func (*Idle) ProtoMessage() {}
 
 func (x *Idle) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[15]
+	mi := &file_writ_v1_worker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1014,7 @@ func (x *Idle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Idle.ProtoReflect.Descriptor instead.
 func (*Idle) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{15}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Idle) GetExecution() *Execution {
@@ -974,7 +1044,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[16]
+	mi := &file_writ_v1_worker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -986,7 +1056,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[16]
+	mi := &file_writ_v1_worker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -999,7 +1069,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{16}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RenewResponse) GetKeys() *KeySet {
@@ -1032,7 +1102,7 @@ type ListenRequest struct {
 
 func (x *ListenRequest) Reset() {
 	*x = ListenRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[17]
+	mi := &file_writ_v1_worker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1044,7 +1114,7 @@ func (x *ListenRequest) String() string {
 func (*ListenRequest) ProtoMessage() {}
 
 func (x *ListenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[17]
+	mi := &file_writ_v1_worker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1057,7 +1127,7 @@ func (x *ListenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenRequest.ProtoReflect.Descriptor instead.
 func (*ListenRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{17}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListenRequest) GetKeysVersion() int64 {
@@ -1077,7 +1147,7 @@ type ListenResponse struct {
 
 func (x *ListenResponse) Reset() {
 	*x = ListenResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[18]
+	mi := &file_writ_v1_worker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1089,7 +1159,7 @@ func (x *ListenResponse) String() string {
 func (*ListenResponse) ProtoMessage() {}
 
 func (x *ListenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[18]
+	mi := &file_writ_v1_worker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1102,7 +1172,7 @@ func (x *ListenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenResponse.ProtoReflect.Descriptor instead.
 func (*ListenResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{18}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListenResponse) GetRestart() bool {
@@ -1126,7 +1196,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[19]
+	mi := &file_writ_v1_worker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1138,7 +1208,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[19]
+	mi := &file_writ_v1_worker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1151,7 +1221,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{19}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ReportRequest) GetExecution() *Execution {
@@ -1197,7 +1267,7 @@ type Ending struct {
 
 func (x *Ending) Reset() {
 	*x = Ending{}
-	mi := &file_writ_v1_worker_proto_msgTypes[20]
+	mi := &file_writ_v1_worker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1209,7 +1279,7 @@ func (x *Ending) String() string {
 func (*Ending) ProtoMessage() {}
 
 func (x *Ending) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[20]
+	mi := &file_writ_v1_worker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1222,7 +1292,7 @@ func (x *Ending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ending.ProtoReflect.Descriptor instead.
 func (*Ending) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{20}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Ending) GetReason() string {
@@ -1263,7 +1333,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[21]
+	mi := &file_writ_v1_worker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1275,7 +1345,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[21]
+	mi := &file_writ_v1_worker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1288,7 +1358,7 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{21}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReportResponse) GetOffset() int64 {
@@ -1308,7 +1378,7 @@ type ConsultRequest struct {
 
 func (x *ConsultRequest) Reset() {
 	*x = ConsultRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[22]
+	mi := &file_writ_v1_worker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1320,7 +1390,7 @@ func (x *ConsultRequest) String() string {
 func (*ConsultRequest) ProtoMessage() {}
 
 func (x *ConsultRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[22]
+	mi := &file_writ_v1_worker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1333,7 +1403,7 @@ func (x *ConsultRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConsultRequest.ProtoReflect.Descriptor instead.
 func (*ConsultRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{22}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ConsultRequest) GetExecution() *Execution {
@@ -1364,7 +1434,7 @@ const file_writ_v1_worker_proto_rawDesc = "" +
 	"\x04Part\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
-	"\x06sha256\x18\x03 \x01(\fR\x06sha256\"\xc7\x02\n" +
+	"\x06sha256\x18\x03 \x01(\fR\x06sha256\"\x9c\x03\n" +
 	"\fStartRequest\x123\n" +
 	"\n" +
 	"activation\x18\x01 \x01(\v2\x13.writ.v1.ActivationR\n" +
@@ -1375,7 +1445,13 @@ const file_writ_v1_worker_proto_rawDesc = "" +
 	"\asession\x18\x05 \x01(\x03R\asession\x12'\n" +
 	"\x06origin\x18\x06 \x01(\x0e2\x0f.writ.v1.OriginR\x06origin\x12-\n" +
 	"\bsnapshot\x18\a \x01(\v2\x11.writ.v1.ManifestR\bsnapshot\x12(\n" +
-	"\avolumes\x18\b \x03(\v2\x0e.writ.v1.MountR\avolumes\"\x0f\n" +
+	"\avolumes\x18\b \x03(\v2\x0e.writ.v1.MountR\avolumes\x12$\n" +
+	"\x05image\x18\t \x01(\v2\x0e.writ.v1.ImageR\x05image\x12-\n" +
+	"\bdefaults\x18\n" +
+	" \x01(\v2\x11.writ.v1.DefaultsR\bdefaults\"D\n" +
+	"\x05Image\x12\x12\n" +
+	"\x04blob\x18\x01 \x01(\tR\x04blob\x12'\n" +
+	"\acontent\x18\x02 \x01(\v2\r.writ.v1.PartR\acontent\"\x0f\n" +
 	"\rStartResponse\"\r\n" +
 	"\vStopRequest\"\x0e\n" +
 	"\fStopResponse\"\x0e\n" +
@@ -1473,85 +1549,90 @@ func file_writ_v1_worker_proto_rawDescGZIP() []byte {
 	return file_writ_v1_worker_proto_rawDescData
 }
 
-var file_writ_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_writ_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
 var file_writ_v1_worker_proto_goTypes = []any{
 	(*Manifest)(nil),         // 0: writ.v1.Manifest
 	(*Part)(nil),             // 1: writ.v1.Part
 	(*StartRequest)(nil),     // 2: writ.v1.StartRequest
-	(*StartResponse)(nil),    // 3: writ.v1.StartResponse
-	(*StopRequest)(nil),      // 4: writ.v1.StopRequest
-	(*StopResponse)(nil),     // 5: writ.v1.StopResponse
-	(*FlushRequest)(nil),     // 6: writ.v1.FlushRequest
-	(*FlushResponse)(nil),    // 7: writ.v1.FlushResponse
-	(*JoinRequest)(nil),      // 8: writ.v1.JoinRequest
-	(*JoinResponse)(nil),     // 9: writ.v1.JoinResponse
-	(*Execution)(nil),        // 10: writ.v1.Execution
-	(*RegisterRequest)(nil),  // 11: writ.v1.RegisterRequest
-	(*RegisterResponse)(nil), // 12: writ.v1.RegisterResponse
-	(*Wanted)(nil),           // 13: writ.v1.Wanted
-	(*RenewRequest)(nil),     // 14: writ.v1.RenewRequest
-	(*Idle)(nil),             // 15: writ.v1.Idle
-	(*RenewResponse)(nil),    // 16: writ.v1.RenewResponse
-	(*ListenRequest)(nil),    // 17: writ.v1.ListenRequest
-	(*ListenResponse)(nil),   // 18: writ.v1.ListenResponse
-	(*ReportRequest)(nil),    // 19: writ.v1.ReportRequest
-	(*Ending)(nil),           // 20: writ.v1.Ending
-	(*ReportResponse)(nil),   // 21: writ.v1.ReportResponse
-	(*ConsultRequest)(nil),   // 22: writ.v1.ConsultRequest
-	(*Activation)(nil),       // 23: writ.v1.Activation
-	(*Limits)(nil),           // 24: writ.v1.Limits
-	(Origin)(0),              // 25: writ.v1.Origin
-	(*Mount)(nil),            // 26: writ.v1.Mount
-	(*KeySet)(nil),           // 27: writ.v1.KeySet
-	(*Ask)(nil),              // 28: writ.v1.Ask
-	(*SaveRequest)(nil),      // 29: writ.v1.SaveRequest
-	(*Answer)(nil),           // 30: writ.v1.Answer
+	(*Image)(nil),            // 3: writ.v1.Image
+	(*StartResponse)(nil),    // 4: writ.v1.StartResponse
+	(*StopRequest)(nil),      // 5: writ.v1.StopRequest
+	(*StopResponse)(nil),     // 6: writ.v1.StopResponse
+	(*FlushRequest)(nil),     // 7: writ.v1.FlushRequest
+	(*FlushResponse)(nil),    // 8: writ.v1.FlushResponse
+	(*JoinRequest)(nil),      // 9: writ.v1.JoinRequest
+	(*JoinResponse)(nil),     // 10: writ.v1.JoinResponse
+	(*Execution)(nil),        // 11: writ.v1.Execution
+	(*RegisterRequest)(nil),  // 12: writ.v1.RegisterRequest
+	(*RegisterResponse)(nil), // 13: writ.v1.RegisterResponse
+	(*Wanted)(nil),           // 14: writ.v1.Wanted
+	(*RenewRequest)(nil),     // 15: writ.v1.RenewRequest
+	(*Idle)(nil),             // 16: writ.v1.Idle
+	(*RenewResponse)(nil),    // 17: writ.v1.RenewResponse
+	(*ListenRequest)(nil),    // 18: writ.v1.ListenRequest
+	(*ListenResponse)(nil),   // 19: writ.v1.ListenResponse
+	(*ReportRequest)(nil),    // 20: writ.v1.ReportRequest
+	(*Ending)(nil),           // 21: writ.v1.Ending
+	(*ReportResponse)(nil),   // 22: writ.v1.ReportResponse
+	(*ConsultRequest)(nil),   // 23: writ.v1.ConsultRequest
+	(*Activation)(nil),       // 24: writ.v1.Activation
+	(*Limits)(nil),           // 25: writ.v1.Limits
+	(Origin)(0),              // 26: writ.v1.Origin
+	(*Mount)(nil),            // 27: writ.v1.Mount
+	(*Defaults)(nil),         // 28: writ.v1.Defaults
+	(*KeySet)(nil),           // 29: writ.v1.KeySet
+	(*Ask)(nil),              // 30: writ.v1.Ask
+	(*SaveRequest)(nil),      // 31: writ.v1.SaveRequest
+	(*Answer)(nil),           // 32: writ.v1.Answer
 }
 var file_writ_v1_worker_proto_depIdxs = []int32{
 	1,  // 0: writ.v1.Manifest.parts:type_name -> writ.v1.Part
-	23, // 1: writ.v1.StartRequest.activation:type_name -> writ.v1.Activation
-	24, // 2: writ.v1.StartRequest.limits:type_name -> writ.v1.Limits
-	25, // 3: writ.v1.StartRequest.origin:type_name -> writ.v1.Origin
+	24, // 1: writ.v1.StartRequest.activation:type_name -> writ.v1.Activation
+	25, // 2: writ.v1.StartRequest.limits:type_name -> writ.v1.Limits
+	26, // 3: writ.v1.StartRequest.origin:type_name -> writ.v1.Origin
 	0,  // 4: writ.v1.StartRequest.snapshot:type_name -> writ.v1.Manifest
-	26, // 5: writ.v1.StartRequest.volumes:type_name -> writ.v1.Mount
-	10, // 6: writ.v1.RegisterRequest.executions:type_name -> writ.v1.Execution
-	27, // 7: writ.v1.RegisterResponse.keys:type_name -> writ.v1.KeySet
-	13, // 8: writ.v1.RegisterResponse.wanted:type_name -> writ.v1.Wanted
-	10, // 9: writ.v1.Wanted.execution:type_name -> writ.v1.Execution
-	15, // 10: writ.v1.RenewRequest.idle:type_name -> writ.v1.Idle
-	10, // 11: writ.v1.Idle.execution:type_name -> writ.v1.Execution
-	27, // 12: writ.v1.RenewResponse.keys:type_name -> writ.v1.KeySet
-	10, // 13: writ.v1.ReportRequest.execution:type_name -> writ.v1.Execution
-	20, // 14: writ.v1.ReportRequest.ending:type_name -> writ.v1.Ending
-	10, // 15: writ.v1.ConsultRequest.execution:type_name -> writ.v1.Execution
-	28, // 16: writ.v1.ConsultRequest.ask:type_name -> writ.v1.Ask
-	2,  // 17: writ.v1.WorkerService.Start:input_type -> writ.v1.StartRequest
-	23, // 18: writ.v1.WorkerService.Activate:input_type -> writ.v1.Activation
-	29, // 19: writ.v1.WorkerService.Save:input_type -> writ.v1.SaveRequest
-	4,  // 20: writ.v1.WorkerService.Stop:input_type -> writ.v1.StopRequest
-	6,  // 21: writ.v1.WorkerService.Flush:input_type -> writ.v1.FlushRequest
-	8,  // 22: writ.v1.ControlService.Join:input_type -> writ.v1.JoinRequest
-	11, // 23: writ.v1.ControlService.Register:input_type -> writ.v1.RegisterRequest
-	14, // 24: writ.v1.ControlService.Renew:input_type -> writ.v1.RenewRequest
-	17, // 25: writ.v1.ControlService.Listen:input_type -> writ.v1.ListenRequest
-	19, // 26: writ.v1.ControlService.Report:input_type -> writ.v1.ReportRequest
-	22, // 27: writ.v1.ControlService.Consult:input_type -> writ.v1.ConsultRequest
-	3,  // 28: writ.v1.WorkerService.Start:output_type -> writ.v1.StartResponse
-	3,  // 29: writ.v1.WorkerService.Activate:output_type -> writ.v1.StartResponse
-	0,  // 30: writ.v1.WorkerService.Save:output_type -> writ.v1.Manifest
-	5,  // 31: writ.v1.WorkerService.Stop:output_type -> writ.v1.StopResponse
-	7,  // 32: writ.v1.WorkerService.Flush:output_type -> writ.v1.FlushResponse
-	9,  // 33: writ.v1.ControlService.Join:output_type -> writ.v1.JoinResponse
-	12, // 34: writ.v1.ControlService.Register:output_type -> writ.v1.RegisterResponse
-	16, // 35: writ.v1.ControlService.Renew:output_type -> writ.v1.RenewResponse
-	18, // 36: writ.v1.ControlService.Listen:output_type -> writ.v1.ListenResponse
-	21, // 37: writ.v1.ControlService.Report:output_type -> writ.v1.ReportResponse
-	30, // 38: writ.v1.ControlService.Consult:output_type -> writ.v1.Answer
-	28, // [28:39] is the sub-list for method output_type
-	17, // [17:28] is the sub-list for method input_type
-	17, // [17:17] is the sub-list for extension type_name
-	17, // [17:17] is the sub-list for extension extendee
-	0,  // [0:17] is the sub-list for field type_name
+	27, // 5: writ.v1.StartRequest.volumes:type_name -> writ.v1.Mount
+	3,  // 6: writ.v1.StartRequest.image:type_name -> writ.v1.Image
+	28, // 7: writ.v1.StartRequest.defaults:type_name -> writ.v1.Defaults
+	1,  // 8: writ.v1.Image.content:type_name -> writ.v1.Part
+	11, // 9: writ.v1.RegisterRequest.executions:type_name -> writ.v1.Execution
+	29, // 10: writ.v1.RegisterResponse.keys:type_name -> writ.v1.KeySet
+	14, // 11: writ.v1.RegisterResponse.wanted:type_name -> writ.v1.Wanted
+	11, // 12: writ.v1.Wanted.execution:type_name -> writ.v1.Execution
+	16, // 13: writ.v1.RenewRequest.idle:type_name -> writ.v1.Idle
+	11, // 14: writ.v1.Idle.execution:type_name -> writ.v1.Execution
+	29, // 15: writ.v1.RenewResponse.keys:type_name -> writ.v1.KeySet
+	11, // 16: writ.v1.ReportRequest.execution:type_name -> writ.v1.Execution
+	21, // 17: writ.v1.ReportRequest.ending:type_name -> writ.v1.Ending
+	11, // 18: writ.v1.ConsultRequest.execution:type_name -> writ.v1.Execution
+	30, // 19: writ.v1.ConsultRequest.ask:type_name -> writ.v1.Ask
+	2,  // 20: writ.v1.WorkerService.Start:input_type -> writ.v1.StartRequest
+	24, // 21: writ.v1.WorkerService.Activate:input_type -> writ.v1.Activation
+	31, // 22: writ.v1.WorkerService.Save:input_type -> writ.v1.SaveRequest
+	5,  // 23: writ.v1.WorkerService.Stop:input_type -> writ.v1.StopRequest
+	7,  // 24: writ.v1.WorkerService.Flush:input_type -> writ.v1.FlushRequest
+	9,  // 25: writ.v1.ControlService.Join:input_type -> writ.v1.JoinRequest
+	12, // 26: writ.v1.ControlService.Register:input_type -> writ.v1.RegisterRequest
+	15, // 27: writ.v1.ControlService.Renew:input_type -> writ.v1.RenewRequest
+	18, // 28: writ.v1.ControlService.Listen:input_type -> writ.v1.ListenRequest
+	20, // 29: writ.v1.ControlService.Report:input_type -> writ.v1.ReportRequest
+	23, // 30: writ.v1.ControlService.Consult:input_type -> writ.v1.ConsultRequest
+	4,  // 31: writ.v1.WorkerService.Start:output_type -> writ.v1.StartResponse
+	4,  // 32: writ.v1.WorkerService.Activate:output_type -> writ.v1.StartResponse
+	0,  // 33: writ.v1.WorkerService.Save:output_type -> writ.v1.Manifest
+	6,  // 34: writ.v1.WorkerService.Stop:output_type -> writ.v1.StopResponse
+	8,  // 35: writ.v1.WorkerService.Flush:output_type -> writ.v1.FlushResponse
+	10, // 36: writ.v1.ControlService.Join:output_type -> writ.v1.JoinResponse
+	13, // 37: writ.v1.ControlService.Register:output_type -> writ.v1.RegisterResponse
+	17, // 38: writ.v1.ControlService.Renew:output_type -> writ.v1.RenewResponse
+	19, // 39: writ.v1.ControlService.Listen:output_type -> writ.v1.ListenResponse
+	22, // 40: writ.v1.ControlService.Report:output_type -> writ.v1.ReportResponse
+	32, // 41: writ.v1.ControlService.Consult:output_type -> writ.v1.Answer
+	31, // [31:42] is the sub-list for method output_type
+	20, // [20:31] is the sub-list for method input_type
+	20, // [20:20] is the sub-list for extension type_name
+	20, // [20:20] is the sub-list for extension extendee
+	0,  // [0:20] is the sub-list for field type_name
 }
 
 func init() { file_writ_v1_worker_proto_init() }
@@ -1567,7 +1648,7 @@ func file_writ_v1_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_worker_proto_rawDesc), len(file_writ_v1_worker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   24,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -28,6 +28,14 @@ func containerSpec(spec substrate.Spec) (*specs.Spec, error) {
 			{Type: specs.NetworkNamespace, Path: "/proc/self/ns/net"},
 		}},
 	}
+	if spec.Image != "" {
+		for field, value := range map[string]string{
+			"source": spec.Image, "type": "erofs", "overlay": "dir=" + spec.StateDir, "options": fmt.Sprint("size=", spec.Limits.GetDiskBytes()),
+		} {
+			config.Annotations["dev.gvisor.spec.rootfs."+field] = value
+		}
+		config.Mounts = append(config.Mounts, specs.Mount{Destination: layout.BinDir, Type: "bind", Source: spec.Root + layout.BinDir, Options: []string{"rbind", "ro"}})
+	}
 	if spec.Origin == pb.Origin_ORIGIN_FILES {
 		if err := checkMountPoints(path.Join(spec.RestoreDir, layout.PartFiles), spec.Mounts); err != nil {
 			return nil, err

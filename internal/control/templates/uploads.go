@@ -1,0 +1,75 @@
+package templates
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/writ-sandbox/writ/internal/control/access"
+	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/image"
+	"github.com/writ-sandbox/writ/internal/control/store"
+)
+
+func uploadKey(name string) string { return cacheKey("upload", name) }
+
+// Upload keeps a tar archive, which may be compressed, for recipes to name. Without a name, its digest is that.
+func (t *Templates) Upload(ctx context.Context, caller access.Caller, name string, archive io.Reader) (string, error) {
+	if err := requireAdmin(caller); err != nil {
+		return "", err
+	}
+	file, err := image.Spool(t.Scratch, archive)
+	if err != nil {
+		return "", blame(err)
+	}
+	defer file.Close()
+	blob, err := t.keepFile(ctx, file, false)
+	if err != nil {
+		return "", err
+	}
+	name = cmp.Or(name, blob.Digest)
+	return name, t.remember(ctx, caller.Tenant, uploadKey(name), store.Root{Image: blob})
+}
+
+func (t *Templates) uploaded(ctx context.Context, tenant, name string) (store.Blob, error) {
+	root, found, err := t.recall(ctx, tenant, uploadKey(name))
+	if err == nil && !found {
+		err = fault.New(fault.NotFound, "no files have been uploaded as %.128q", name)
+	}
+	return root.Image, err
+}
+
+// Ticket says whether an upload is there, and returns what stands for the caller's key in that one upload, for an hour.
+func (t *Templates) Ticket(ctx context.Context, caller access.Caller, name string) (ticket string, present bool, err error) {
+	if err := requireAdmin(caller); err != nil {
+		return "", false, err
+	}
+	_, present, err = t.recall(ctx, caller.Tenant, uploadKey(name))
+	return t.ticket(caller.ID, time.Now().Add(time.Hour).Unix(), name), present, err
+}
+
+func (t *Templates) ticket(key string, expiry int64, name string) string {
+	claims := fmt.Sprint(key, ".", expiry, ".")
+	return claims + t.Master.Tag("upload "+claims+name)
+}
+
+// Redeem returns the caller that a ticket stands for.
+func (t *Templates) Redeem(ctx context.Context, ticket, name string) (access.Caller, error) {
+	refusal := fault.New(fault.Unauthenticated, "the upload's URL is not valid, or no longer")
+	id, rest, _ := strings.Cut(ticket, ".")
+	seconds, _, _ := strings.Cut(rest, ".")
+	if expiry, _ := strconv.ParseInt(seconds, 10, 64); expiry < time.Now().Unix() || !hmac.Equal([]byte(ticket), []byte(t.ticket(id, expiry, name))) {
+		return access.Caller{}, refusal
+	}
+	key, err := t.Store.APIKey(ctx, id)
+	if errors.Is(err, store.ErrNotFound) {
+		err = refusal
+	}
+	return access.Caller{APIKey: key}, err
+}
