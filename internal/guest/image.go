@@ -14,6 +14,7 @@ import (
 
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
+	"github.com/writ-sandbox/writ/internal/guest/view"
 )
 
 // finishImage adds what belongs to this installation. Nothing of the image has run yet.
@@ -39,21 +40,28 @@ func finishImage(request *pb.ConfigureRequest) error {
 	return err
 }
 
-// add replaces a link rather than follow it, since it may lead into a mount of the machine's.
+// add replaces a link rather than write through it.
 func add(addition *pb.Addition) error {
 	name, content := addition.GetPath(), addition.GetContent()
-	if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() && info.Size() < layout.MaxMessage && addition.GetAppend() != nil {
+	if info, err := os.Stat(name); err == nil && info.Mode().IsRegular() && info.Size() < layout.MaxMessage && view.IsOwn(name) && addition.GetAppend() != nil {
 		old, err := os.ReadFile(name)
 		if err != nil || bytes.Contains(old, addition.GetAppend()) {
 			return err
 		}
 		content = append(append(old, '\n'), addition.GetAppend()...)
 	}
-	if content == nil {
+	if content == nil || !makeOwnDir(path.Dir(name)) {
 		return nil
 	}
 	if err := os.Remove(name); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	return errors.Join(os.MkdirAll(path.Dir(name), 0o755), os.WriteFile(name, content, 0o644))
+	return os.WriteFile(name, content, 0o644)
+}
+
+func makeOwnDir(name string) bool {
+	if _, err := os.Lstat(name); !errors.Is(err, fs.ErrNotExist) {
+		return view.IsOwn(name)
+	}
+	return makeOwnDir(path.Dir(name)) && os.Mkdir(name, 0o755) == nil
 }

@@ -144,6 +144,12 @@ func TestBuildsCacheTheirStepsAndStartWarm(t *testing.T) {
 	equal(t, one.run("", "cat /tmp/started"), two.run("", "cat /tmp/started"))
 	contains(t, two.run("", "cat /proc/[0-9]*/comm"), "sleep")
 
+	const held = "[{type: root}, {type: fs, mount: /, mode: write}, {type: http, host: api.test, methods: [GET], paths: [/]}]"
+	secret := must(s.Admin.PutSecret(ctx, uniqueName(), "value"))(t).Name
+	other := newBoxOn(t, s, client.SandboxRequest{Template: template, Policy: putPolicy(t, s, "{version: 1, scope: "+held+", standing: "+held+
+		", upstreams: {api.test: {credential: {secret: "+secret+", header: Key, placeholder: API_KEY}}}}")})
+	equal(t, other.run("", `test -n "$API_KEY" && cat /tmp/started`), one.run("", "cat /tmp/started"))
+
 	// Memory does not fit other limits, so the start command runs anew.
 	cold := newBoxOn(t, s, client.SandboxRequest{Template: template, Limits: client.Limits{MemoryMB: 256}})
 	contains(t, cold.run("", "cat /tmp/started"), cold.ID)
@@ -243,6 +249,15 @@ func TestTheCommandLineTakesLayoutsAndRecipes(t *testing.T) {
 	contains(t, writ("run", "--image", "./layout", "--", "env"), "layer 1 of 1")
 	ok(t, os.Mkdir(dir+"/out", 0o755))
 	equal(t, writ("run", "--image", "./layout", "--mount", "out:/work:rw", "--", "sh", "-c", "echo $FROM >/work/file; cat /work/file"), "layout\n")
+
+	// The agent follows none of an image's links into a mount, where it would be held to no step's rules.
+	links := images.Layer(images.Link(tar.TypeSymlink, "etc/profile.d", "/work"), images.Link(tar.TypeSymlink, "usr/bin/env", "/work/file"),
+		images.Link(tar.TypeSymlink, "etc/ssl/certs/ca-certificates.crt", "/work/file"))
+	ok(t, tarball.WriteToFile(dir+"/links.tar", name.MustParseReference("test.invalid/image"), smallImage(t, v1.Config{}, links)))
+	seen := writ("run", "--image", "./links.tar", "--mount", "out:/work:rw", "--", "sh", "-c", "cat $SSL_CERT_FILE /.writ/elevate/env; ls /work")
+	if strings.Contains(seen, "layout\n") || strings.Contains(seen, "writ.sh") {
+		t.Errorf("the agent has read or written the mount: %.100s", seen)
+	}
 
 	imported, built := uniqueName(), uniqueName()
 	writ("template", "import", imported, "./layout")

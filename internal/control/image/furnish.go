@@ -24,6 +24,7 @@ func (t *Tree) furnish(report Progress) error {
 	if err != nil {
 		return err
 	}
+	t.root.children["tmp"].mode |= 0o1777
 	shell := "/bin/sh"
 	if bash, _ := t.resolve("/bin/bash", false); bash != nil {
 		shell = "/bin/bash"
@@ -46,10 +47,7 @@ func (t *Tree) requireDir(name string) error {
 		return err
 	}
 	dir := newDir()
-	switch name {
-	case "/tmp":
-		dir.mode |= 0o1777
-	case "/work", "/mnt", "/srv", layout.UserHome:
+	if slices.Contains([]string{"/work", "/mnt", "/srv", layout.UserHome}, name) {
 		dir.uid, dir.gid = layout.UserID, layout.UserID
 	}
 	return t.put(parent, path.Base(name), dir)

@@ -98,7 +98,9 @@ func expand(before, set map[string]string) map[string]string {
 func environment(root store.Root) map[string]string {
 	env := map[string]string{}
 	maps.Copy(env, root.Env)
-	env["PATH"] = layout.BinDir + ":" + cmp.Or(env["PATH"], layout.SystemPath)
+	if own, isSet := env["PATH"]; isSet {
+		env["PATH"] = layout.BinDir + ":" + own
+	}
 	return env
 }
 

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -54,6 +55,10 @@ func (set *Set) Open(spec *pb.OpenScopeRequest) (int, error) {
 	set.mu.Lock()
 	defer set.mu.Unlock()
 	if spec.GetStep() == Standing {
+		// One that came with a template's memory has the placeholders of the build's policy.
+		if s := set.open[Standing]; s != nil && !maps.Equal(s.Env, spec.GetEnv()) {
+			s.Env = spec.GetEnv()
+		}
 		set.standing = spec
 		return 0, nil
 	}

@@ -16,6 +16,7 @@ import (
 	"strconv"
 	"syscall"
 
+	"github.com/writ-sandbox/writ/internal/guest/view"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 )
 
@@ -31,9 +32,13 @@ func Install() error {
 	if _, err := os.Lstat(elevator); err == nil {
 		return nil
 	}
-	program, err := os.ReadFile("/usr/bin/env")
-	if err != nil {
+	const env = "/usr/bin/env"
+	if info, err := os.Stat(env); err != nil || !info.Mode().IsRegular() || !view.IsOwn(env) {
 		return nil // an image without it has no sudo
+	}
+	program, err := os.ReadFile(env)
+	if err != nil {
+		return err
 	}
 	return errors.Join(os.Mkdir(path.Dir(elevator), 0o755), os.WriteFile(elevator, program, 0o755), os.Chmod(elevator, os.ModeSetuid|0o755))
 }

@@ -30,7 +30,7 @@ var ProgramDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", 
 // Env is the base of every command's environment. It points tools that have their own trust store at the guest's.
 func Env() map[string]string {
 	env := map[string]string{
-		"PATH": layout.BinDir + ":" + layout.SystemPath,
+		"PATH": layout.BinDir + ":" + layout.SystemPath + ":" + aliases,
 		"LANG": "C.UTF-8", "NODE_EXTRA_CA_CERTS": rootCertificate,
 	}
 	for _, name := range []string{
