@@ -81,8 +81,8 @@ func (d *door) admit(r *http.Request, at ports.Address) (v visit, err error) {
 	purpose, token := access.ForCommands, r.Header.Get(accessHeader)
 	switch {
 	case token != "":
-	case at.Port != envdPort:
-		// The code interpreter's SDKs send only this one with most calls.
+	case at.Port != envdPort && r.URL.Path != "/execute":
+		// The code interpreter's SDKs send only this one with calls on contexts. It runs no code.
 		purpose, token = access.ForPorts, r.Header.Get(trafficHeader)
 	case r.URL.Path == "/files":
 		held, err := d.signer(r, at.Sandbox)

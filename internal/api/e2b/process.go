@@ -130,7 +130,7 @@ func pidOf(command *pb.CommandInfo) uint32 {
 
 func (d *door) running(ctx context.Context, v visit) ([]*pb.CommandInfo, error) {
 	all, err := d.Commands.List(ctx, v.caller, v.sandbox.ID())
-	return slices.DeleteFunc(all, func(c *pb.CommandInfo) bool { return c.GetExit() != nil }), err
+	return slices.DeleteFunc(all, func(c *pb.CommandInfo) bool { return c.GetExit() != nil || c.GetTag() == interpreterTag }), err
 }
 
 func (d *door) selected(ctx context.Context, v visit, by selector, evenEnded bool) (*pb.CommandInfo, error) {

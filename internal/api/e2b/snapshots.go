@@ -82,9 +82,7 @@ func (d *door) startFrom(c call, name string, request *lifecycle.Request, hidden
 		return s.ID == name || (isCalled(s, name) && (s.StartedBy == c.caller.ID || s.Run == c.caller.Run))
 	})
 	if len(found) == 0 {
-		if request.Template = name; name == interpreterTemplate {
-			request.Template = lifecycle.BaseTemplate
-		}
+		request.Template = d.orBase(c, name)
 		return err
 	}
 	if request.Snapshot, request.NewRun = found[0].ID, true; len(request.Settings.Volumes) == 0 {

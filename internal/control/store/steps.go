@@ -129,7 +129,7 @@ func (r Reader) RunsBehindTheirLabels(ctx context.Context) ([]Run, error) {
 func (tx Tx) PutStep(ctx context.Context, s Step) error {
 	return tx.insert(ctx, "steps", s.fields(), `ON CONFLICT (id) DO UPDATE SET state = excluded.state, granted = excluded.granted,
 		escalation = excluded.escalation, revoked_by = excluded.revoked_by, revision = excluded.revision,
-		labels_applied = excluded.labels_applied, expires_at = excluded.expires_at`)
+		labels_applied = excluded.labels_applied, expires_at = excluded.expires_at, request = excluded.request`)
 }
 
 // EndStep records that a live step ended at some time: as denied if it was pending, or else as revoked, expired or closed.

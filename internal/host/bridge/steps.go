@@ -46,6 +46,7 @@ type step struct {
 	// change is held through opening, renewing and closing.
 	change   sync.Mutex
 	revision int64
+	adopted  int
 	expiry   *time.Timer
 	ended    bool
 	// disowned needs no lock, so that it holds at once.
@@ -149,10 +150,27 @@ func (s *steps) open(held holding) error {
 		}
 	default:
 		s.narrow(st, held)
+		if err := s.readopt(st, held.Step, held.Terms.Adopt); err != nil {
+			return errors.Join(err, s.closeLocked(held.Step, st))
+		}
 		s.setDeadline(st, deadline)
 	}
-	st.expiry = time.AfterFunc(time.Until(deadline), func() { _ = s.close(held.Step) })
+	st.adopted, st.expiry = held.Terms.Adopt, time.AfterFunc(time.Until(deadline), func() { _ = s.close(held.Step) })
 	return nil
+}
+
+// readopt changes which process an open step has adopted. A guest that stalls must not keep the step past its deadline.
+func (s *steps) readopt(st *step, id string, pid int) error {
+	if pid == st.adopted {
+		return nil
+	}
+	defer time.AfterFunc(s.left(id), func() { s.disown(id) }).Stop()
+	s.thawed.RLock()
+	defer s.thawed.RUnlock()
+	ctx, cancel := context.WithTimeout(context.Background(), GuestDeadline)
+	defer cancel()
+	_, err := s.guest.OpenScope(ctx, &pb.OpenScopeRequest{Step: id, Adopt: int32(pid)})
+	return err
 }
 
 func (s *steps) narrow(st *step, held holding) {
