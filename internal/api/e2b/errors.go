@@ -76,6 +76,10 @@ func (d *door) explain(err error) (*problem, kind) {
 		}
 	}
 	k := cmp.Or(kinds[known.Code], kind{http.StatusInternalServerError, connect.CodeInternal})
+	if known.Code == fault.Invalid && strings.HasPrefix(known.Detail, "there is no user ") {
+		// The SDKs send a user as a credential.
+		k = kinds[fault.Unauthenticated]
+	}
 	p := &problem{k.status, known.Detail, string(known.Code)}
 	if needs, err := json.Marshal(known.Needs); err == nil && len(known.Needs) > 0 {
 		p.Message += "; it needs " + string(needs)

@@ -27,6 +27,9 @@ type listed struct {
 	DiskSizeMB   int64             `json:"diskSizeMB"`
 	Metadata     map[string]string `json:"metadata,omitempty"`
 	VolumeMounts []volumeMount     `json:"volumeMounts"`
+	// The Python SDK needs these two, which are null since no retention can be set.
+	PausedRetentionSeconds *int64     `json:"pausedRetentionSeconds"`
+	ExpiresAt              *time.Time `json:"expiresAt"`
 }
 
 type detail struct {

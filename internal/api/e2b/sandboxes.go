@@ -41,6 +41,7 @@ type newSandbox struct {
 	IAM          struct {
 		Tokens map[string]json.RawMessage `json:"tokens"`
 	} `json:"iam"`
+	PausedRetentionSeconds *int64 `json:"pausedRetentionSeconds"`
 }
 
 type volumeMount struct {
@@ -195,6 +196,8 @@ func (d *door) requestFor(c call, body newSandbox, remembered kept) (request lif
 	switch metadata, _ := json.Marshal(body.Metadata); {
 	case len(body.IAM.Tokens) > 0:
 		return request, unsupported("iam tokens", "a policy's upstreams can mint tokens instead")
+	case body.PausedRetentionSeconds != nil:
+		return request, unsupported("paused retention", "a paused sandbox is kept for 30 days")
 	case len(metadata) > maxMetadata:
 		return request, fault.New(fault.TooLarge, "metadata is limited to %d KiB", maxMetadata>>10)
 	case !httpguts.ValidHostHeader(strings.ReplaceAll(settings.Ingress.Host, "${PORT}", "1")):
