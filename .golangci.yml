@@ -61,6 +61,7 @@ linters:
           allow:
             - github.com/writ-sandbox/writ/internal/authority
             - github.com/writ-sandbox/writ/internal/control
+            - github.com/writ-sandbox/writ/internal/testbed/images
             - github.com/writ-sandbox/writ/internal/testbed/services
             - github.com/writ-sandbox/writ/internal/wire
           deny: *writ

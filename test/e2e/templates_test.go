@@ -73,7 +73,7 @@ func TestAnImageKeepsItsFilesAndDefaultsThroughAMove(t *testing.T) {
 		images.Link(tar.TypeSymlink, "etc/resolv.conf", "/nowhere"), images.File("etc/ssl/certs/ca-certificates.crt", "the image's own"),
 	}
 	for i := range 1000 {
-		first = append(first, images.File(fmt.Sprint("opt/many/file-", i), ""))
+		first = append(first, images.File(fmt.Sprintf("opt/many/%d-%s", i, strings.Repeat("n", i/4)), ""))
 	}
 	second := images.Layer(images.File("opt/.wh.gone", ""), images.File("opt/old/new", ""), images.File("opt/old/.wh..wh..opq", ""))
 	image := smallImage(t, v1.Config{User: "app", WorkingDir: "/opt/app", Env: []string{"FROM=image", "PATH=/usr/bin"}}, images.Layer(first...), second)
@@ -248,7 +248,8 @@ func TestTheCommandLineTakesLayoutsAndRecipes(t *testing.T) {
 	ok(t, must(ocilayout.Write(dir+"/layout", empty.Index))(t).AppendImage(smallImage(t, v1.Config{Env: []string{"FROM=layout"}})))
 	contains(t, writ("run", "--image", "./layout", "--", "env"), "layer 1 of 1")
 	ok(t, os.Mkdir(dir+"/out", 0o755))
-	equal(t, writ("run", "--image", "./layout", "--mount", "out:/work:rw", "--", "sh", "-c", "echo $FROM >/work/file; cat /work/file"), "layout\n")
+	equal(t, strings.Contains(writ("run", "--image", "./layout", "--mount", "out:/work:rw", "--", "sh", "-c", "echo $FROM >/work/file"), "layer"), false)
+	equal(t, string(must(os.ReadFile(dir+"/out/file"))(t)), "layout\n")
 
 	// The agent follows none of an image's links into a mount, where it would be held to no step's rules.
 	links := images.Layer(images.Link(tar.TypeSymlink, "etc/profile.d", "/work"), images.Link(tar.TypeSymlink, "usr/bin/env", "/work/file"),

@@ -46,7 +46,7 @@ type dirent struct {
 	Type, _    uint8
 }
 
-var direntTypes = map[uint16]uint8{typeFile: 1, typeDir: 2, typeFIFO: 5, typeLink: 7}
+var direntTypes = map[uint16]uint8{typeFile: 1, typeDir: 2, typeChar: 3, typeFIFO: 5, typeLink: 7}
 
 func blocks(size int64) int64 { return (size + blockSize - 1) / blockSize }
 

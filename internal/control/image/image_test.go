@@ -131,7 +131,7 @@ func TestAnImageLoadsAsItWasSealed(t *testing.T) {
 	marked.PAXRecords = map[string]string{"SCHILY.xattr.user.kept": "\x00\xff", "SCHILY.xattr.trusted.overlay.opaque": "y"}
 	entries := []images.Entry{marked, images.Link(tar.TypeLink, "again", "marked"), images.Link(tar.TypeSymlink, "tmp", "/etc"), images.File(".writ/finished", "")}
 	for i := range 400 {
-		entries = append(entries, images.File(fmt.Sprint("many/-", i), ""))
+		entries = append(entries, images.File(fmt.Sprintf("many/-%d%s", i, strings.Repeat("n", i/2)), ""))
 	}
 	tree, err := flatten(t, images.Layer(entries...))
 	ok(t, err)

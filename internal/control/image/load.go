@@ -54,8 +54,9 @@ func (t *Tree) load(number uint64, loaded map[uint64]*node) (*node, error) {
 		for at, end := nameOffset(0)-direntSize, len(block); at >= 0 && err == nil; at, end = at-direntSize, nameOffset(at) {
 			if name := string(bytes.TrimRight(block[nameOffset(at):end], "\x00")); name != "." && name != ".." {
 				var child *node
-				child, err = t.load(binary.LittleEndian.Uint64(block[at:]), loaded)
-				n.children[name] = entry{node: child}
+				if child, err = t.load(binary.LittleEndian.Uint64(block[at:]), loaded); !child.is(typeChar) {
+					n.children[name] = entry{node: child}
+				}
 			}
 		}
 	}

@@ -31,6 +31,7 @@ const (
 const (
 	typeMask = 0o170000
 	typeFIFO = 0o010000
+	typeChar = 0o020000
 	typeDir  = 0o040000
 	typeFile = 0o100000
 	typeLink = 0o120000

@@ -96,7 +96,21 @@ func (t *Tree) place() (order []*placed, places map[*node]*placed) {
 	}
 	visit("/", t.root, t.root)
 	t.root.walk("", visit)
+	visit("", t.root, filler)
 	return order, places
+}
+
+// filler is what an overlay takes for a whiteout, and so shows to nobody.
+var filler = &node{mode: typeChar}
+
+// between returns a short name that sorts between two others, or else "".
+func between(low, high string) string {
+	for end := 1; end < len(high); end++ {
+		if high[:end] > low {
+			return high[:end]
+		}
+	}
+	return ""
 }
 
 // list fills each block with as many entries as fit, followed by their names.
@@ -108,6 +122,14 @@ func list(dir *placed, places map[*node]*placed) (listing []byte, err error) {
 		for ; count < len(names) && used+direntSize+len(names[count]) <= blockSize; count++ {
 			used += direntSize + len(names[count])
 		}
+		// gVisor counts a block's padding as a part of its last name, which must then be a short one.
+		if count < len(names) && len(names[count-1])+blockSize-used > maxName {
+			short := between(names[count-1], names[count])
+			if used += direntSize + len(short); short == "" || used > blockSize {
+				return nil, fmt.Errorf("%.200q has many long names that begin alike, which gVisor cannot read from an image", dir.name)
+			}
+			children[short], names, count = entry{node: filler}, slices.Insert(names, count, short), count+1
+		}
 		var text []byte
 		for _, name := range names[:count] {
 			child := children[name].node
@@ -116,10 +138,6 @@ func list(dir *placed, places map[*node]*placed) (listing []byte, err error) {
 		}
 		listing = append(listing, text...)
 		if count < len(names) {
-			// gVisor counts the padding as a part of the last name, and would find the directory damaged.
-			if len(names[count-1])+blockSize-used > maxName {
-				return nil, fmt.Errorf("%.200q has many names of over 120 bytes, which gVisor cannot read from an image", dir.name)
-			}
 			listing = append(listing, zeros[used:]...)
 		}
 		names = names[count:]

@@ -51,7 +51,10 @@ func (b *builder) build(ctx context.Context) (err error) {
 	for i, step := range r.Steps {
 		b.record.Step = i + 1
 		b.log.printf(ctx, "[%d/%d] %s", i+1, len(r.Steps), describe(step))
-		if err := b.take(ctx, step); err != nil {
+		err := b.take(ctx, step)
+		if known := fault.From(err); known != nil {
+			return fault.New(known.Code, "step %d, %.200s: %s", i+1, describe(step), known.Detail)
+		} else if err != nil {
 			return err
 		}
 	}

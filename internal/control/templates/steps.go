@@ -198,8 +198,7 @@ func (b *builder) execute(ctx context.Context, request commands.Request, stdout 
 		b.log.printf(ctx, "denied: %s %s%s: %s", cmp.Or(denial.Method, denial.Protocol), denial.Host, denial.Path, denial.Reason)
 	}
 	if code := result.Exit.GetCode(); err == nil && code != 0 {
-		step := describe(b.recipe.Steps[b.record.Step-1])
-		return fault.New(fault.Invalid, "step %d, %.200s: exit status %d", b.record.Step, step, code)
+		return fault.New(fault.Invalid, "exit status %d", code)
 	}
 	return err
 }
