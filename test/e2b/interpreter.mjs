@@ -1,6 +1,6 @@
 import assert from 'node:assert/strict'
 import { after, before, describe, test } from 'node:test'
-import { agent, as, create, getting, interpreter, keep, ledger, output, writ } from './harness.mjs'
+import { agent, as, create, getting, interpreter, keep, ledger, newest, output, until, writ } from './harness.mjs'
 
 const { NotFoundError, Sandbox, TimeoutError } = interpreter
 
@@ -80,7 +80,7 @@ def get(host):
     await writ('POST', `/v1/steps/${id}/close`)
   })
 
-  test('contexts, in bash', async () => {
+  test('contexts, in bash', { skip: !newest }, async () => {
     const context = await sandbox.createCodeContext({ language: 'bash', cwd: '/tmp' })
     const printed = async (code, options) => (await run(code, { context, ...options })).logs.stdout.join('').trim()
     assert.deepEqual((await sandbox.listCodeContexts()).map(({ language, cwd }) => [language, cwd]), [['python', '/home/user'], ['bash', '/tmp']])
@@ -96,14 +96,24 @@ def get(host):
   })
 
   test('a kernel survives a pause and a fork, and a kill ends its cell', async (t) => {
-    await value('kept = 7')
+    let running
+    await new Promise((onStdout) => (running = run('kept = 7; print(1, flush=True); time.sleep(1); kept', { onStdout })))
     await sandbox.pause()
     await assert.rejects(run('kept'), TimeoutError)
     await sandbox.connect()
+    assert.equal((await running).text, '7')
     const fork = keep(t, (await sandbox.fork({ timeoutMs: 60_000 }))[0])
     assert.equal((await fork.runCode('kept += 1; f"{kept} {os.getenv(\'E2B_SANDBOX_ID\')}"')).text, `8 ${fork.sandboxId}`)
     assert.equal(await value('kept'), '7')
     await assert.rejects(fork.runCode('print(1, flush=True); time.sleep(100)', { onStdout: () => fork.kill() }), TimeoutError)
+  })
+
+  test('a step that cannot give the kernel back is closed', { skip: !newest }, async () => {
+    const { id } = await writ('POST', `/v1/sandboxes/${sandbox.sandboxId}/steps`, getting('api.test'))
+    await assert.rejects(run('print(1, flush=True); time.sleep(100)', { ...as(id), timeoutMs: 3000, onStdout: () => sandbox.pause() }), TimeoutError)
+    await until(async () => (await writ('GET', `/v1/steps/${id}`)).state === 'closed')
+    await sandbox.connect()
+    assert.equal(await value('get("api.test")'), '403')
   })
 
   test('it says what to install, and bounds what a guest answers', async (t) => {

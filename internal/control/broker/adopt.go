@@ -28,10 +28,15 @@ func (b *Broker) Adopt(ctx context.Context, caller access.Caller, sandbox, id st
 }
 
 // GiveBack undoes Adopt, unless the step's end has. The children that the process started meanwhile are killed.
+// If the sandbox cannot do it, the step is closed.
 func (b *Broker) GiveBack(ctx context.Context, caller access.Caller, id string) error {
 	err := b.setAdopted(ctx, caller, id, 0, requireHolding)
-	if fault.Is(err, fault.StepEnded) {
+	switch {
+	case fault.Is(err, fault.StepEnded):
 		return nil
+	case err != nil:
+		// Its end takes the process from it too, also in a guest that is saved.
+		_, err = b.Close(ctx, caller, id)
 	}
 	return err
 }
@@ -45,6 +50,9 @@ func (b *Broker) setAdopted(ctx context.Context, caller access.Caller, id string
 		k.step, err = k.tx.Step(ctx, id)
 		if err = cmp.Or(err, check(k.step)); err != nil {
 			return err
+		}
+		if k.sandbox.State != store.Running {
+			return fault.New(fault.Conflict, "the sandbox is being paused or moved")
 		}
 		k.step.Request.Adopt = pid
 		if err := k.narrow(); err != nil {
