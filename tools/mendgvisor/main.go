@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -45,6 +46,9 @@ func run(workspace string) error {
 		}
 	}
 	content := fmt.Appendf(nil, "go %s\n\nuse %q\n\nreplace %s => %q\n", version, writ, module, mended)
+	if old, err := os.ReadFile(workspace); err == nil && bytes.Equal(old, content) {
+		return nil // another build may be reading it
+	}
 	return errors.Join(os.MkdirAll(filepath.Dir(workspace), 0o755), os.WriteFile(workspace, content, 0o644))
 }
 
