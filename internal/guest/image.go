@@ -12,9 +12,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/writ-sandbox/writ/internal/guest/view"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
-	"github.com/writ-sandbox/writ/internal/guest/view"
 )
 
 // finishImage adds what belongs to this installation. Nothing of the image has run yet.

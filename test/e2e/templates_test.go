@@ -107,6 +107,22 @@ func TestAnImageKeepsItsFilesAndDefaultsThroughAMove(t *testing.T) {
 	equal(t, fork.run("", "cat /tmp/file"), "kept")
 }
 
+func TestAnImageNeitherRedirectsAMountNorBlowsUpAVariable(t *testing.T) {
+	s := server(t)
+	link := images.Layer(images.Link(tar.TypeSymlink, "work/data", "/opt"))
+	template, _ := build(t, s.Admin, client.Recipe{Archive: uploadImage(t, s.Admin, smallImage(t, v1.Config{}, link))})
+	admin := e2bUser{t, s.AdminKey}
+	admin.post("/volumes", `{"name": "`+template+`"}`, http.StatusCreated)
+	const mounting = `{"templateID": %q, "volumeMounts": [{"name": %[1]q, "path": %q}]}`
+	contains(t, admin.post("/sandboxes", fmt.Sprintf(mounting, template, "/work/data/v"), http.StatusServiceUnavailable).Message, "has a link")
+	admin.create(fmt.Sprintf(mounting, template, "/work/other/v"))
+
+	_, err := tryBuild(s.Admin, template, client.Recipe{Template: template, Steps: []client.BuildStep{
+		{Env: map[string]string{"A": strings.Repeat("a", 10_000)}}, {Env: map[string]string{"B": strings.Repeat("$A", 1000)}},
+	}})
+	contains(t, fmt.Sprint(err), "expand to more than")
+}
+
 func TestAnImagesAccountsGiveNoRoot(t *testing.T) {
 	s := server(t)
 	accounts := images.Layer(images.File("etc/passwd", "user:x:0:0::/:/bin/sh\ntoor:x:0:0::/:/bin/sh\nwrap:x:4294967295:0::/:/bin/sh\n"))

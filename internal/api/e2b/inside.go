@@ -82,7 +82,7 @@ func (d *door) admit(r *http.Request, at ports.Address) (v visit, err error) {
 	switch {
 	case token != "":
 	case at.Port != envdPort && r.URL.Path != "/execute":
-		// The code interpreter's SDKs send only this one with calls on contexts. It runs no code.
+		// The code interpreter's SDKs send only this one with calls on contexts.
 		purpose, token = access.ForPorts, r.Header.Get(trafficHeader)
 	case r.URL.Path == "/files":
 		held, err := d.signer(r, at.Sandbox)

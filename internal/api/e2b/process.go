@@ -21,7 +21,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
-// StepVariable, in a command's environment, has a capability request or an open step's ID.
+// StepVariable has a capability request or an open step's ID, in a command's environment.
 const StepVariable = "WRIT_STEP"
 
 type processConfig struct {

@@ -91,10 +91,7 @@ func (d *door) buildRoutes() {
 	})
 	// The SDKs send no key with the files.
 	d.api.HandleFunc("PUT /templates/{template}/files/{hash}", func(w http.ResponseWriter, r *http.Request) {
-		caller, err := d.Templates.Redeem(r.Context(), r.URL.Query().Get("ticket"), r.PathValue("hash"))
-		if err == nil {
-			_, err = d.Templates.Upload(r.Context(), caller, r.PathValue("hash"), r.Body)
-		}
+		err := d.Templates.UploadWith(r.Context(), r.URL.Query().Get("ticket"), r.PathValue("hash"), r.Body)
 		d.answer(w, reply{status: http.StatusOK}, err)
 	})
 }

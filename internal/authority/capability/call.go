@@ -2,6 +2,7 @@ package capability
 
 import (
 	"cmp"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -65,7 +66,7 @@ func (c *Checker) refuseMessage(r *parsedRequest, list grantList, mismatch error
 	switch {
 	case r.MCP.Fault != nil && isServed:
 		return &Denial{Code: CodeMCPRefused, Reason: r.MCP.Fault.Error(), Hold: c.holdFor(r)}
-	case r.MCP.Method == "" || r.endpoint() == "" || r.Method != "POST" && len(held) == 0:
+	case r.MCP.Method == "" || r.endpoint() == "" || r.Method != http.MethodPost && len(held) == 0:
 		return nil
 	}
 	needs := r.narrowestCapability()
@@ -106,7 +107,10 @@ func (c *Checker) showing(r *parsedRequest, lists []*Index) func(string) bool {
 // forbidsMessage reads the request as loosely as a server might, since an http grant could carry it too.
 // It also returns what could not be read.
 func (e *entry) forbidsMessage(r *parsedRequest) (bool, error) {
-	if r.MCP.Method != "" && r.Method == "POST" && e.Args == nil {
+	if r.MCP.Fault != nil && r.MCP.Routed {
+		return true, r.MCP.Fault
+	}
+	if r.MCP.Method != "" && r.Method == http.MethodPost && e.Args == nil {
 		return e.forbidsServer() || r.MCP.Method == mcp.CallTool && e.forbidsTool(r.MCP.Tool), nil
 	}
 	document, err := r.json()

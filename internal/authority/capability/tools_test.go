@@ -72,6 +72,11 @@ func TestCallsAreChecked(t *testing.T) {
 			t.Errorf("%s is %s, want %s", text, got, want)
 		}
 	}
+	routed := message(t, "POST c.test/mcp "+calling("keep", `{}`))
+	routed.MCP = mcp.Read("POST", map[string][]string{"Mcp-Method": {mcp.CallTool}, "Mcp-Name": {"drop"}}, routed.Body)
+	if got := verdict(a.CheckHTTP(routed)); got != forbidden {
+		t.Errorf("a header that names a forbidden tool is %s", got)
+	}
 	if got := verdict(a.CheckTCP("c.test", 443)); got != forbidden {
 		t.Errorf("tcp around a forbidden tool is %s", got)
 	}

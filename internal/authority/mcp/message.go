@@ -32,7 +32,7 @@ var Arguments = arguments.Name{"params", "arguments"}
 // sessionMethods keep a session going, and neither act nor read anything but the list of tools.
 var sessionMethods = []string{
 	"initialize", "server/discover", "ping", "logging/setLevel", ListTools, listen,
-	"notifications/initialized", "notifications/cancelled", "notifications/progress", "notifications/roots/list_changed", //nolint:misspell // the protocol's spelling
+	"notifications/initialized", "notifications/cancelled", "notifications/progress", "notifications/roots/list_changed",
 }
 
 var toolName = regexp.MustCompile(`^[A-Za-z0-9_.:/-]{1,128}$`)
@@ -49,6 +49,8 @@ type Message struct {
 	Fault error
 	// Announced is whether a POST has the Accept header that MCP clients send.
 	Announced bool
+	// Routed is whether its headers could send it to a tool, whatever its body says.
+	Routed bool
 }
 
 // Read takes a request's headers by canonical name.
@@ -56,6 +58,8 @@ func Read(httpMethod string, header map[string][]string, body arguments.Body) (m
 	accepts := func(mediaType string) bool {
 		return slices.ContainsFunc(header["Accept"], func(list string) bool { return strings.Contains(list, mediaType) })
 	}
+	m.Routed = slices.ContainsFunc(header["Mcp-Method"], func(method string) bool { return strings.EqualFold(method, CallTool) }) ||
+		len(header["Mcp-Name"]) > 0 && len(header["Mcp-Method"]) == 0
 	var call *arguments.Value
 	switch {
 	case httpMethod == "POST":

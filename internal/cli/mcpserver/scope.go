@@ -59,7 +59,7 @@ func describe(text *strings.Builder, heading string, entries []policy.Entry) {
 		text.WriteString("  (nothing)\n")
 	}
 	for _, entry := range entries[:min(len(entries), maxDescribed)] {
-		text.WriteString("  " + entry.Capability.String())
+		text.WriteString("  " + entry.String())
 		if entry.When != "" {
 			text.WriteString("    (only when " + entry.When + ")")
 		}

@@ -65,6 +65,9 @@ func (t *timeline) executionEnded(e ledger.Entry) {
 
 func (t *timeline) portShared(e ledger.Entry) {
 	port, by := fmt.Sprintf("port %d of sandbox %s", e.Port, e.Sandbox), labelled(" by ", e.By)
+	if e.Port == 0 {
+		port = "every granted port of sandbox " + e.Sandbox
+	}
 	switch e.Code {
 	case ledger.SharedToken:
 		t.line(e, "a token for %s made%s, good until %s", port, by, t.deadline(e))

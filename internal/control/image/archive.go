@@ -134,7 +134,7 @@ func (open files) source() (Source, error) {
 
 // indexed lists the images for this platform that an index or a manifest leads to.
 func (open files) indexed(name string, depth int) (images []saved, err error) {
-	const maxDepth, maxManifests = 2, 64
+	const maxDepth, maxManifests, maxLayers = 2, 64, 256
 	blob := func(d v1.Descriptor) string { return path.Join("blobs", d.Digest.Algorithm, d.Digest.Hex) }
 	var document struct {
 		Manifests, Layers []v1.Descriptor
@@ -142,6 +142,9 @@ func (open files) indexed(name string, depth int) (images []saved, err error) {
 	}
 	if _, err := open.read(name, &document); err != nil {
 		return nil, err
+	}
+	if len(document.Layers) > maxLayers {
+		return nil, fmt.Errorf("an image has at most %d layers", maxLayers)
 	}
 	if document.Config != nil {
 		image := saved{Config: blob(*document.Config)}
@@ -156,8 +159,11 @@ func (open files) indexed(name string, depth int) (images []saved, err error) {
 	for _, described := range document.Manifests {
 		if described.Platform == nil || described.Platform.Satisfies(platform) {
 			found, err := open.indexed(blob(described), depth+1)
-			if images = append(images, found...); err != nil {
+			if err != nil {
 				return nil, err
+			}
+			if images = append(images, found...); len(images) > maxManifests {
+				return nil, errors.New("its index is too large")
 			}
 		}
 	}

@@ -28,7 +28,8 @@ func (t *Tree) setAttribute(n *node, name, value string) error {
 	if n.attributes == nil {
 		n.attributes = map[string]string{}
 	}
-	n.attributes[name] = value
+	// Both are slices of a whole header, which they would keep in memory.
+	n.attributes[strings.Clone(name)] = strings.Clone(value)
 	return nil
 }
 

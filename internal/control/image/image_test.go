@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -112,6 +113,7 @@ func TestHostileLayersAreRefused(t *testing.T) {
 		{"more than 1 MiB", [][]byte{images.Layer(many(300, "%d", "a byte takes a block")...)}},
 		{"more than 600 files", [][]byte{images.Layer(many(200, "%d/a/b/c", "")...)}},
 		{"loop of links", [][]byte{images.Layer(images.Link(tar.TypeSymlink, "a", "a"), images.File("a/f", ""))}},
+		{"too much work", [][]byte{images.Layer(append(many(500, "%d", ""), slices.Repeat([]images.Entry{images.File(opaque, "")}, 300)...)...)}},
 		{"directories deep", [][]byte{images.Layer(images.File(strings.Repeat("d/", 300)+"f", ""))}},
 		{"not a file of the image", [][]byte{images.Layer(images.File("d/f", ""), images.Link(tar.TypeLink, "d/loop", "d"))}},
 		{"through a file", [][]byte{images.Layer(images.File("f", ""), images.File("f/g", ""))}},

@@ -85,10 +85,10 @@ func (t *Tree) add(header *tar.Header, content io.Reader) error {
 		for child := range dir.children {
 			t.hide(dir, child)
 		}
-		return nil
+		return t.visit(1)
 	case isWhiteout:
 		t.hide(dir, hidden)
-		return nil
+		return t.visit(1)
 	case name == "" && header.Typeflag == tar.TypeDir:
 		return nil
 	case name == "":
@@ -104,6 +104,7 @@ func (t *Tree) add(header *tar.Header, content io.Reader) error {
 
 // hide removes what earlier layers have at a name. A whiteout never hides its own layer's files, in whichever order they come.
 func (t *Tree) hide(dir *node, name string) {
+	t.visits++
 	found := dir.children[name]
 	if found.layer != t.layer {
 		delete(dir.children, name)

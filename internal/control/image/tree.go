@@ -47,6 +47,8 @@ type Tree struct {
 	// layer numbers the one that is being applied.
 	layer          int
 	attributeBytes int
+	// visits counts the names that have been looked at, which links and whiteouts can multiply.
+	visits int64
 }
 
 // node is a file, which hard links give several names.
@@ -98,6 +100,14 @@ func (t *Tree) spend(bytes, entries int64) error {
 	return nil
 }
 
+func (t *Tree) visit(count int64) error {
+	const perEntry = 200
+	if t.visits += count; t.visits > perEntry*t.limits.Entries {
+		return errors.New("the image's links and whiteouts take too much work to follow")
+	}
+	return nil
+}
+
 func (t *Tree) tooLarge() error {
 	return fmt.Errorf("the image unpacks to more than %d MiB, which is the limit", t.limits.Bytes>>20)
 }
@@ -122,6 +132,9 @@ func (t *Tree) resolve(name string, create bool) (*node, error) {
 	const maxDepth = 256
 	trail, left, links := []*node{t.root}, strings.Split(name, "/"), 0
 	for len(left) > 0 {
+		if err := t.visit(1); err != nil {
+			return nil, err
+		}
 		at, next := trail[len(trail)-1], left[0]
 		child := at.children[next].node
 		switch left = left[1:]; {
@@ -135,6 +148,7 @@ func (t *Tree) resolve(name string, create bool) (*node, error) {
 			if links++; err != nil || links > maxLinks {
 				return nil, errors.Join(errors.New("its path has a loop of links"), err)
 			}
+			t.visits += int64(len(target) + len(left))
 			if left = append(strings.Split(string(target), "/"), left...); path.IsAbs(string(target)) {
 				trail = trail[:1]
 			}
@@ -169,7 +183,7 @@ func (t *Tree) put(dir *node, name string, n *node) error {
 			return err
 		}
 	}
-	dir.children[name] = entry{n, t.layer}
+	dir.children[strings.Clone(name)] = entry{n, t.layer}
 	return nil
 }
 

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"path"
 	"slices"
+	"strings"
 
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 )
@@ -84,7 +86,7 @@ func (t *Tree) place() (order []*placed, places map[*node]*placed) {
 	places = map[*node]*placed{}
 	visit := func(name string, parent, n *node) {
 		if places[n] == nil {
-			places[n] = &placed{node: n, name: name, parent: parent, number: uint64(len(order)+1) * inodeSize / slotSize}
+			places[n] = &placed{node: n, name: strings.Clone(path.Base(name)), parent: parent, number: uint64(len(order)+1) * inodeSize / slotSize}
 			order = append(order, places[n])
 		}
 		if places[n].links++; n.is(typeDir) && n != t.root {
@@ -126,7 +128,7 @@ func list(dir *placed, places map[*node]*placed) (listing []byte, err error) {
 		if count < len(names) && len(names[count-1])+blockSize-used > maxName {
 			short := between(names[count-1], names[count])
 			if used += direntSize + len(short); short == "" || used > blockSize {
-				return nil, fmt.Errorf("%.200q has many long names that begin alike, which gVisor cannot read from an image", dir.name)
+				return nil, fmt.Errorf("a directory %q has many long names that begin alike, which gVisor cannot read from an image", dir.name)
 			}
 			children[short], names, count = entry{node: filler}, slices.Insert(names, count, short), count+1
 		}

@@ -109,11 +109,12 @@ func park(sandbox *store.Sandbox, reason string) {
 }
 
 func stopped(sandbox *store.Sandbox) {
-	if sandbox.Reason == store.RunRevoked {
+	switch sandbox.Reason {
+	case store.RunRevoked:
 		sandbox.State = store.Revoked
-	} else if sandbox.Reason == layout.EndOfLifetime {
+	case layout.EndOfLifetime:
 		sandbox.State = store.Expired
-	} else {
+	default:
 		sandbox.State, sandbox.Reason = store.Deleted, "it was deleted"
 	}
 }

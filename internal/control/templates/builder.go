@@ -116,6 +116,11 @@ func (b *builder) publish(ctx context.Context) error {
 				return fault.New(fault.Conflict, "the template that the build started from has changed meanwhile")
 			}
 		}
+		if root := b.content.Root; root.HasImage() {
+			if _, err := tx.UseBlob(ctx, root.Image.Digest); err != nil {
+				return fault.New(fault.Conflict, "the image that the build started from has been removed meanwhile")
+			}
+		}
 		template := store.Template{Tenant: b.record.Tenant, Name: b.record.Name, Build: b.record.ID, Content: b.content}
 		return cmp.Or(tx.UpdateBuild(ctx, b.record, store.BuildRunning), put(ctx, tx, template, b.record.Tags))
 	})

@@ -1,14 +1,18 @@
 package templates
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/writ-sandbox/writ/internal/control/image"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
+
+// unpacking bounds the images whose trees are in this process's memory at once.
+var unpacking = semaphore.NewWeighted(4)
 
 // origin returns what the recipe starts from.
 func (b *builder) origin(ctx context.Context) (content store.Content, err error) {
@@ -99,12 +103,19 @@ func (b *builder) image(ctx context.Context, key, description string, fill func(
 		b.log.printf(ctx, "%s is cached", description)
 		return root, nil
 	}
-	tree, treeErr := image.NewTree(b.Scratch, image.DefaultLimits)
-	defer tree.Close()
-	if err = cmp.Or(err, treeErr); err == nil {
-		root, err = fill(tree)
-	}
 	if err != nil {
+		return root, err
+	}
+	if err := unpacking.Acquire(ctx, 1); err != nil {
+		return root, err
+	}
+	defer unpacking.Release(1)
+	tree, err := image.NewTree(b.Scratch, image.DefaultLimits)
+	if err != nil {
+		return root, err
+	}
+	defer tree.Close()
+	if root, err = fill(tree); err != nil {
 		return root, err
 	}
 	sealed, err := tree.Seal(b.progress(ctx))

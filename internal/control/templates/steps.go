@@ -61,8 +61,9 @@ func (b *builder) take(ctx context.Context, step recipe.Step) (err error) {
 		err = b.change(ctx, func() error { return b.tool(ctx, nil, "mkdir", user, dir) })
 		root.Workdir = dir
 	case step.Env != nil:
-		root.Env = expand(root.Env, step.Env)
-		err = commands.CheckEnv(root.Env)
+		if root.Env, err = expand(root.Env, step.Env); err == nil {
+			err = commands.CheckEnv(root.Env)
+		}
 	default:
 		root.User = step.User
 	}
@@ -80,19 +81,23 @@ func inside(dir, name string) string {
 var variable = regexp.MustCompile(`\$(\w+|\{\w+\})`)
 
 // expand sets variables, whose values may use those that were set before. Any other $ stays as it is.
-func expand(before, set map[string]string) map[string]string {
-	known, after := map[string]string{"PATH": layout.SystemPath}, map[string]string{}
+func expand(before, set map[string]string) (map[string]string, error) {
+	known, after, added := map[string]string{"PATH": layout.SystemPath}, map[string]string{}, 0
 	maps.Copy(known, before)
 	maps.Copy(after, before)
 	for name, value := range set {
 		after[name] = variable.ReplaceAllStringFunc(value, func(use string) string {
-			if value, isSet := known[strings.Trim(use, "${}")]; isSet {
-				return value
+			value, isSet := known[strings.Trim(use, "${}")]
+			if added += len(value); !isSet || added > layout.MaxMessage {
+				return use
 			}
-			return use
+			return value
 		})
 	}
-	return after
+	if added > layout.MaxMessage {
+		return nil, fault.New(fault.TooLarge, "the variables expand to more than %d MiB", layout.MaxMessage>>20)
+	}
+	return after, nil
 }
 
 func environment(root store.Root) map[string]string {

@@ -45,6 +45,10 @@ func (t *Templates) Wait() { t.building.Wait() }
 
 func requireAdmin(caller access.Caller) error { return caller.Require("write templates", access.Admin) }
 
+func requireReader(caller access.Caller) error {
+	return caller.Require("see templates", access.Admin, access.Agent)
+}
+
 // split takes NAME or NAME:TAG, and more tags.
 func split(reference string, more ...string) (name string, tags []string, err error) {
 	name, tag, hasTag := strings.Cut(reference, ":")
@@ -66,11 +70,17 @@ func split(reference string, more ...string) (name string, tags []string, err er
 
 // Find takes NAME or NAME:TAG.
 func (t *Templates) Find(ctx context.Context, caller access.Caller, reference string) (store.Template, error) {
+	if err := requireReader(caller); err != nil {
+		return store.Template{}, err
+	}
 	return lifecycle.FindTemplate(ctx, t.Store.Reader, caller.Tenant, reference)
 }
 
 // List returns the tenant's, of one name unless that is empty.
 func (t *Templates) List(ctx context.Context, caller access.Caller, name string) ([]store.Template, error) {
+	if err := requireReader(caller); err != nil {
+		return nil, err
+	}
 	return t.Store.Templates(ctx, caller.Tenant, name)
 }
 

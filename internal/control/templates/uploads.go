@@ -59,8 +59,24 @@ func (t *Templates) ticket(key string, expiry int64, name string) string {
 	return claims + t.Master.Tag("upload "+claims+name)
 }
 
-// Redeem returns the caller that a ticket stands for.
-func (t *Templates) Redeem(ctx context.Context, ticket, name string) (access.Caller, error) {
+// UploadWith is Upload for whoever has a ticket. A URL may leak, so it replaces nothing; the name is a hash of the files.
+func (t *Templates) UploadWith(ctx context.Context, ticket, name string, archive io.Reader) error {
+	caller, err := t.redeem(ctx, ticket, name)
+	if err != nil {
+		return err
+	}
+	switch _, present, err := t.recall(ctx, caller.Tenant, uploadKey(name)); {
+	case err != nil:
+		return err
+	case present:
+		_, err = io.Copy(io.Discard, io.LimitReader(archive, image.DefaultLimits.Bytes))
+		return err
+	}
+	_, err = t.Upload(ctx, caller, name, archive)
+	return err
+}
+
+func (t *Templates) redeem(ctx context.Context, ticket, name string) (access.Caller, error) {
 	refusal := fault.New(fault.Unauthenticated, "the upload's URL is not valid, or no longer")
 	id, rest, _ := strings.Cut(ticket, ".")
 	seconds, _, _ := strings.Cut(rest, ".")

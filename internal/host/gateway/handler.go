@@ -1,6 +1,7 @@
 package gateway
 
 import (
+	"maps"
 	"math"
 	"net/http"
 	"strings"
@@ -38,6 +39,9 @@ func (c *connection) handle(w http.ResponseWriter, r *http.Request, relaying fun
 		in.readMessage()
 		denial = u.awaitApproval(u.admit(in.readAndAsk), in.readAndAsk)
 		u.noteMessage(req.MCP)
+	}
+	if denial == nil && !maps.Equal(req.headers, c.headersFor(req.Host)) {
+		denial = deny(CodeEgressDenied, "the sandbox's header rules changed while the request waited")
 	}
 	var ex *exchange
 	if denial == nil {

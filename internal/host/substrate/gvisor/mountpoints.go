@@ -11,6 +11,9 @@ import (
 	"path"
 	"strings"
 
+	"gvisor.dev/gvisor/pkg/erofs"
+	"gvisor.dev/gvisor/pkg/errors/linuxerr"
+
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
@@ -37,4 +40,45 @@ func checkMountPoints(savedFiles string, mounts []*pb.Mount) error {
 			}
 		}
 	}
+}
+
+// checkImageMountPoints refuses an image that has such a link.
+func checkImageMountPoints(name string, mounts []*pb.Mount) error {
+	if len(mounts) == 0 {
+		return nil
+	}
+	file, err := os.Open(name)
+	if err != nil {
+		return err
+	}
+	image, err := erofs.OpenImage(file)
+	if err != nil {
+		return errors.Join(err, file.Close())
+	}
+	defer image.Close()
+	for _, mount := range mounts {
+		if err := requireNoLink(image, mount.GetDestination()); err != nil {
+			return fmt.Errorf("nothing can be mounted at %s: %w", mount.GetDestination(), err)
+		}
+	}
+	return nil
+}
+
+func requireNoLink(image *erofs.Image, destination string) error {
+	at, err := image.Inode(image.RootNid())
+	for name := range strings.FieldsFuncSeq(destination, func(r rune) bool { return r == '/' }) {
+		if err != nil || !at.IsDir() {
+			break
+		}
+		var number uint64
+		if number, err = at.Lookup(name); linuxerr.Equals(linuxerr.ENOENT, err) {
+			return nil
+		} else if err == nil {
+			at, err = image.Inode(number)
+		}
+	}
+	if err == nil && at.IsSymlink() {
+		err = errors.New("the image has a link on that path")
+	}
+	return err
 }

@@ -29,6 +29,9 @@ func containerSpec(spec substrate.Spec) (*specs.Spec, error) {
 		}},
 	}
 	if spec.Image != "" {
+		if err := checkImageMountPoints(spec.Image, spec.Mounts); err != nil {
+			return nil, err
+		}
 		for field, value := range map[string]string{
 			"source": spec.Image, "type": "erofs", "overlay": "dir=" + spec.StateDir, "options": fmt.Sprint("size=", spec.Limits.GetDiskBytes()),
 		} {
