@@ -33,6 +33,7 @@ func (l *Lifecycle) Create(ctx context.Context, caller access.Caller, request Re
 	}
 	from, err := caller.FindSnapshot(ctx, l.Store.Reader, request.Snapshot, access.ToUse)
 	if err == nil {
+		request.NewRun = request.NewRun && caller.Run == ""
 		err = request.inherit(from)
 	}
 	if err = cmp.Or(err, request.complete(caller)); err != nil {
