@@ -72,6 +72,14 @@ func Protect(mux *http.ServeMux, receiver Receiver, service string, next http.Ha
 	mux.HandleFunc("POST "+service+"{procedure}", func(w http.ResponseWriter, r *http.Request) {
 		// An upload or a connection can be refused while it is still arriving.
 		_ = http.NewResponseController(w).EnableFullDuplex()
+		// net/http then drops a connection whose body was left unread, unannounced, and the caller's next call would fail on it.
+		switch body := r.Body; {
+		case r.ProtoMajor != 1:
+		case r.URL.Path == pb.FileServiceWriteProcedure:
+			w.Header().Set("Connection", "close")
+		case r.ContentLength != 0:
+			defer io.CopyN(io.Discard, body, 2*layout.MaxMessage) //nolint:errcheck // it ends sooner
+		}
 		granted, err := verifier.Verify(receiver.Keys(), r.Header.Get(GrantHeader), Purposes[service], time.Now())
 		if err == nil && service == PortService && r.URL.Path != PortPath(granted.Port) {
 			err = identity.ErrDeny
