@@ -15,7 +15,7 @@ buf := github.com/bufbuild/buf/cmd/buf@v1.72.0
 protoc-gen-go := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 protoc-gen-connect-go := connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
 
-.PHONY: workspace build demo test test-all test-race test-rootless test-clients test-python test-e2b bench dist lint generate check-generated clean
+.PHONY: workspace build build-race demo test test-all test-race test-rootless test-clients test-python test-e2b bench dist lint generate check-generated clean
 
 build: workspace
 	go build -ldflags '$(LDFLAGS)' -o $(BIN)/ ./cmd/...
@@ -48,9 +48,11 @@ test-rootless: build
 	test/rootless
 
 # writ-host and writ-guest stay as they are, since the race detector needs cgo.
-test-race: build
-	mkdir -p $(TOOLS)/race && cp bin/writ-host bin/writ-guest $(TOOLS)/race/
+build-race: workspace
 	CGO_ENABLED=1 go build -race -o $(TOOLS)/race/ ./cmd/writ
+
+test-race: build build-race
+	cp bin/writ-host bin/writ-guest $(TOOLS)/race/
 	CGO_ENABLED=1 GORACE=halt_on_error=1 WRIT_TEST_BIN=$(TOOLS)/race go test -race -short -count=1 -timeout 20m \
 		./client/... ./internal/control/... ./internal/host/bridge ./internal/host/gateway/... ./internal/host/journal ./internal/worker/...
 	CGO_ENABLED=1 GORACE=halt_on_error=1 WRIT_TEST_BIN=$(TOOLS)/race go test -race -short -count=1 -timeout 20m -run '^Test[CW][0-9]' ./test/e2e

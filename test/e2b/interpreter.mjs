@@ -80,7 +80,7 @@ def get(host):
     await writ('POST', `/v1/steps/${id}/close`)
   })
 
-  test('contexts, in bash', { skip: !newest }, async () => {
+  test('contexts, in bash', { skip: !newest && 'it is slow, and the same at each version' }, async () => {
     const context = await sandbox.createCodeContext({ language: 'bash', cwd: '/tmp' })
     const printed = async (code, options) => (await run(code, { context, ...options })).logs.stdout.join('').trim()
     assert.deepEqual((await sandbox.listCodeContexts()).map(({ language, cwd }) => [language, cwd]), [['python', '/home/user'], ['bash', '/tmp']])
@@ -108,7 +108,7 @@ def get(host):
     await assert.rejects(fork.runCode('print(1, flush=True); time.sleep(100)', { onStdout: () => fork.kill() }), TimeoutError)
   })
 
-  test('a step that cannot give the kernel back is closed', { skip: !newest }, async () => {
+  test('a step that cannot give the kernel back is closed', { skip: !newest && 'it is slow, and the same at each version' }, async () => {
     const { id } = await writ('POST', `/v1/sandboxes/${sandbox.sandboxId}/steps`, getting('api.test'))
     await assert.rejects(run('print(1, flush=True); time.sleep(100)', { ...as(id), timeoutMs: 3000, onStdout: () => sandbox.pause() }), TimeoutError)
     await until(async () => (await writ('GET', `/v1/steps/${id}`)).state === 'closed')

@@ -81,7 +81,7 @@ describe('lifecycle', { concurrency: 2 }, () => {
     assert.deepEqual([await Sandbox.deleteSnapshot(snapshotId), await Sandbox.deleteSnapshot(snapshotId)], [true, false])
   })
 
-  test('an idempotency key makes one sandbox', { skip: !newest }, async (t) => {
+  test('an idempotency key makes one sandbox', { skip: !newest && 'this version sends no such key' }, async (t) => {
     const first = await create(t, { idempotencyKey: 'once' })
     assert.equal((await Sandbox.create({ idempotencyKey: 'once' })).sandboxId, first.sandboxId)
     await assert.rejects(Sandbox.create({ idempotencyKey: 'once', metadata: { other: 'yes' } }), /409/)
