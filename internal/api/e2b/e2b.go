@@ -54,19 +54,12 @@ func Handler(plane *control.Plane, portsURL ports.Template, next http.Handler) h
 		}
 		if _, pattern := d.api.Handler(r); ports.IsHost(r.Host) || (pattern == "" && r.Header.Get("X-Api-Key") == "") {
 			next.ServeHTTP(w, r)
-		} else if inert(w); pattern == "" {
-			d.fail(w, fault.New(fault.NotFound, "Writ does not support this call of E2B's: %s %.200s", r.Method, r.URL.Path))
+		} else if passage.Inert(w); pattern == "" {
+			d.fail(w, unknownCall(r.Method, r.URL.Path))
 		} else {
 			d.api.ServeHTTP(w, r)
 		}
 	})
-}
-
-// inert keeps a browser from running or sniffing an answer, a guest's file least of all.
-func inert(w http.ResponseWriter) {
-	w.Header().Set("X-Content-Type-Options", "nosniff")
-	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
-	w.Header().Set("Cache-Control", "no-store")
 }
 
 // call is a request with its caller. Handlers get it as their context.
@@ -121,6 +114,10 @@ func decode[T any](c call) (body T, err error) {
 		return body, fault.New(fault.Invalid, "the body cannot be read: %v", err)
 	}
 	return body, nil
+}
+
+func unknownCall(method, path string) error {
+	return fault.New(fault.NotFound, "Writ does not support this call of E2B's: %s %.200s", method, path)
 }
 
 func unsupported(feature, instead string) error {

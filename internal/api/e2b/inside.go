@@ -31,6 +31,11 @@ type visit struct {
 	user    string
 }
 
+// environment is what E2B tells every process.
+func (v visit) environment() map[string]string {
+	return map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": v.sandbox.ID(), "E2B_TEMPLATE_ID": keptOf(v.sandbox).Template}
+}
+
 type visitKey struct{}
 
 func visitOf(ctx context.Context) visit {
@@ -58,7 +63,7 @@ func (d *door) serveSandbox(w http.ResponseWriter, r *http.Request) bool {
 }
 
 func (d *door) serveInside(w http.ResponseWriter, r *http.Request, at ports.Address) {
-	inert(w)
+	passage.Inert(w)
 	if r.URL.Path == "/health" && at.Sandbox != "" {
 		d.health(w, r, at.Sandbox)
 		return
@@ -68,7 +73,7 @@ func (d *door) serveInside(w http.ResponseWriter, r *http.Request, at ports.Addr
 		err = errNotRunning
 	}
 	if _, pattern := d.inside[at.Port].Handler(r); err == nil && pattern == "" {
-		err = fault.New(fault.NotFound, "Writ does not support this call of E2B's: %s %.200s", r.Method, r.URL.Path)
+		err = unknownCall(r.Method, r.URL.Path)
 	}
 	if err != nil {
 		d.fail(w, err)
@@ -111,8 +116,13 @@ func (d *door) health(w http.ResponseWriter, r *http.Request, id string) {
 // servePort leaves to the other door a request that has none of this one's marks.
 func (d *door) servePort(w http.ResponseWriter, r *http.Request, at ports.Address, named bool) bool {
 	ctx, token := r.Context(), r.Header.Get(trafficHeader)
-	if sandbox, _ := d.Ports.Store.Sandbox(ctx, at.Sandbox); !named && token == "" && (sandbox.Settings.E2B == nil || passage.HasCredential(r)) {
-		return false
+	if !named && token == "" {
+		if passage.HasCredential(r) {
+			return false
+		}
+		if sandbox, _ := d.Ports.Store.Sandbox(ctx, at.Sandbox); sandbox.Settings.E2B == nil {
+			return false
+		}
 	}
 	caller, _, err := d.Tokens.Bearer(ctx, at.Sandbox, access.ForPorts, token)
 	if errors.Is(err, access.ErrBadToken) {

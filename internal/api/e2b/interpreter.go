@@ -127,7 +127,7 @@ func interpreterStart() commands.Request {
 func (d *door) runHelper(ctx context.Context, v visit, request commands.Request, x *exchange) (code int32, err error) {
 	// In the home directory, a file of the user's could be imported in place of a module.
 	request.Cwd, request.Tag = "/", interpreterTag
-	request.Env = map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": v.sandbox.ID(), "E2B_TEMPLATE_ID": keptOf(v.sandbox).Template}
+	request.Env = v.environment()
 	result, err := d.Commands.Run(ctx, v.caller, v.sandbox.ID(), request, x)
 	return result.Exit.GetCode(), cmp.Or(x.err, err)
 }

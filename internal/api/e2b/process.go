@@ -163,7 +163,7 @@ func errPending(step store.Step) error {
 }
 
 func (d *door) start(ctx context.Context, v visit, r *startRequest, send func(*processEvent) error) (err error) {
-	env := map[string]string{"E2B_SANDBOX": "true", "E2B_SANDBOX_ID": v.sandbox.ID(), "E2B_TEMPLATE_ID": keptOf(v.sandbox).Template}
+	env := v.environment()
 	maps.Copy(env, r.Process.Envs)
 	request := commands.Request{
 		Argv: append([]string{r.Process.Cmd}, r.Process.Args...), Env: env, User: v.user, Tag: r.Tag,

@@ -15,7 +15,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
-const defaultTag = ":default"
+const defaultTag = ":" + lifecycle.DefaultTag
 
 var snapshotName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9._/-]{0,127}(:[A-Za-z0-9._-]{1,128})?$`)
 

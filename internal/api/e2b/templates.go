@@ -37,7 +37,7 @@ func (d *door) templateRoutes() {
 			found, err := d.tagsOf(c, first)
 			return reply{http.StatusOK, convert(found, func(t store.Template) tagInfo { return tagInfo{t.Tag, t.Build, t.CreatedAt} })}, err
 		}
-		return reply{}, fault.New(fault.NotFound, "Writ does not support this call of E2B's: GET %.200s", c.request.URL.Path)
+		return reply{}, unknownCall(http.MethodGet, c.request.URL.Path)
 	})
 	d.route("POST /templates/tags", func(c call) (reply, error) {
 		body, err := decodeTagging(c)

@@ -117,6 +117,13 @@ func withhold(header http.Header) {
 	}
 }
 
+// Inert keeps a browser from running or sniffing an answer of the API's, a guest's file least of all.
+func Inert(w http.ResponseWriter) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
+	w.Header().Set("Cache-Control", "no-store")
+}
+
 // confine keeps an answer from reaching beyond its own origin, and from acting in the one that all sandboxes share.
 func confine(header http.Header, shared bool) {
 	header["Set-Cookie"] = slices.DeleteFunc(header["Set-Cookie"], func(line string) bool {

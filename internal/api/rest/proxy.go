@@ -4,7 +4,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strings"
 
 	"github.com/writ-sandbox/writ/internal/api/passage"
 	"github.com/writ-sandbox/writ/internal/control/access"
@@ -63,7 +62,7 @@ func (d door) tradeForCookie(w http.ResponseWriter, r *http.Request, at ports.Ad
 		d.fail(w, err)
 		return
 	}
-	secure := r.TLS != nil || strings.HasPrefix(d.portsURL.URL(at), "https:")
+	secure := r.TLS != nil || d.portsURL.TLS()
 	http.SetCookie(w, &http.Cookie{Name: passage.TokenName, Value: query.Get(passage.TokenName), Path: "/", HttpOnly: true, Secure: secure, SameSite: http.SameSiteLaxMode})
 	query.Del(passage.TokenName)
 	w.Header().Set("Cache-Control", "no-store")

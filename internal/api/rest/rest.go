@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/api/passage"
 	"github.com/writ-sandbox/writ/internal/control"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
@@ -61,10 +62,7 @@ func Handler(plane *control.Plane, portsURL ports.Template) http.Handler {
 			d.proxy(w, r)
 			return
 		}
-		// Nothing here, a guest's file least of all, is to be run or sniffed by a browser.
-		w.Header().Set("X-Content-Type-Options", "nosniff")
-		w.Header().Set("Content-Security-Policy", "default-src 'none'; sandbox")
-		w.Header().Set("Cache-Control", "no-store")
+		passage.Inert(w)
 		if _, pattern := mux.Handler(r); pattern == "" {
 			d.fail(w, fault.New(fault.NotFound, "there is no such call; /openapi.json lists them"))
 			return
