@@ -69,6 +69,10 @@ func Pass(w http.ResponseWriter, r *http.Request, all ports.Ports, caller access
 			conn = tls.Client(tunnel, &tls.Config{InsecureSkipVerify: true}) // the tunnel says whose server it is
 		}
 		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 is so already
+		// net/http then drops a connection whose body was left unread, and the caller's next request would fail on it.
+		if r.ProtoMajor == 1 && r.ContentLength != 0 {
+			w.Header().Set("Connection", "close")
+		}
 		proxy := httputil.ReverseProxy{
 			ErrorLog: relay.Quiet, FlushInterval: -1,
 			Transport: relay.FinalAnswerOnly{RoundTripper: &http.Transport{

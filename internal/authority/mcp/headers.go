@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/writ-sandbox/writ/internal/authority/arguments"
@@ -35,6 +36,17 @@ func (m *Message) checkHeaders(header map[string][]string, call *arguments.Value
 		}
 	}
 	return nil
+}
+
+// isRouted reports whether the headers alone could send a request to a tool.
+func isRouted(header map[string][]string) bool {
+	folded := map[string][]string{}
+	for name, values := range header {
+		name = strings.Map(foldPunctuation, strings.ToLower(name))
+		folded[name] = append(folded[name], values...)
+	}
+	return slices.ContainsFunc(folded["mcp-method"], func(method string) bool { return strings.EqualFold(method, CallTool) }) ||
+		len(folded["mcp-name"]) > 0 && len(header["Mcp-Method"]) == 0
 }
 
 // foldPunctuation reads a name as CGI and its heirs do.

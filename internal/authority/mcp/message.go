@@ -58,8 +58,7 @@ func Read(httpMethod string, header map[string][]string, body arguments.Body) (m
 	accepts := func(mediaType string) bool {
 		return slices.ContainsFunc(header["Accept"], func(list string) bool { return strings.Contains(list, mediaType) })
 	}
-	m.Routed = slices.ContainsFunc(header["Mcp-Method"], func(method string) bool { return strings.EqualFold(method, CallTool) }) ||
-		len(header["Mcp-Name"]) > 0 && len(header["Mcp-Method"]) == 0
+	m.Routed = isRouted(header)
 	var call *arguments.Value
 	switch {
 	case httpMethod == "POST":
