@@ -5,9 +5,9 @@ import (
 	"slices"
 )
 
-// Capability is one thing that a step may do. Which fields apply depends on its Type: http, tcp, mcp, port, fs or root.
+// Capability is one thing that a step may do. Which fields apply depends on its Type: http, tcp, mcp, port, fs, root, browser, desktop or robot.
 type Capability struct {
-	Type    string   `json:"type,omitempty" enum:"http,tcp,mcp,port,fs,root"`
+	Type    string   `json:"type,omitempty" enum:"http,tcp,mcp,port,fs,root,browser,desktop,robot"`
 	Host    string   `json:"host,omitempty" doc:"A name, *.suffix or *"`
 	Methods []string `json:"methods,omitzero"`
 	Paths   []string `json:"paths,omitzero" doc:"* is one segment, ** any number"`
@@ -24,6 +24,18 @@ type Capability struct {
 
 	MaxRequests *int64 `json:"max_requests,omitempty"`
 	MaxBytesOut *int64 `json:"max_bytes_out,omitempty"`
+
+	Actions      []string `json:"actions,omitzero" doc:"A browser's: navigate, submit, download, upload, clipboard. A desktop's: screenshot, pointer, keyboard, clipboard, launch"`
+	URLs         []string `json:"urls,omitzero" doc:"Each is host/path, with the wildcards of host and paths"`
+	Subresources []string `json:"subresources,omitzero" doc:"What pages may load besides urls"`
+	Apps         []string `json:"apps,omitzero" doc:"Programs' names, or * for any"`
+	Region       *Region  `json:"region,omitempty"`
+
+	Arm       string  `json:"arm,omitempty"`
+	Workspace []Box   `json:"workspace,omitzero"`
+	KeepOut   []Box   `json:"keep_out,omitzero"`
+	MaxSpeed  float64 `json:"max_speed,omitempty" doc:"Metres a second"`
+	MaxForce  float64 `json:"max_force,omitempty" doc:"Newtons"`
 
 	// Preset stands in for Type. Host, Port and Repo are its parameters.
 	Preset string `json:"preset,omitempty"`
@@ -110,3 +122,32 @@ func Write(mount string) Capability { return Capability{Type: "fs", Mount: mount
 
 // Root allows being uid 0 inside the guest.
 func Root() Capability { return Capability{Type: "root"} }
+
+// Region is a part of a desktop's screen, in pixels from its top left corner.
+type Region struct {
+	X      int `json:"x"`
+	Y      int `json:"y"`
+	Width  int `json:"width"`
+	Height int `json:"height"`
+}
+
+// Box has its sides along the axes of an arm's base, in metres.
+type Box struct {
+	Min [3]float64 `json:"min"`
+	Max [3]float64 `json:"max"`
+}
+
+// Browser allows actions of the sandbox's browser at some URLs.
+func Browser(actions []string, urls ...string) Capability {
+	return Capability{Type: "browser", Actions: actions, URLs: urls}
+}
+
+// Desktop allows actions on some apps of the sandbox's desktop.
+func Desktop(actions []string, apps ...string) Capability {
+	return Capability{Type: "desktop", Actions: actions, Apps: apps}
+}
+
+// Robot allows an arm to move within a workspace, up to a speed in metres a second and a force in newtons.
+func Robot(arm string, maxSpeed, maxForce float64, workspace ...Box) Capability {
+	return Capability{Type: "robot", Arm: arm, MaxSpeed: maxSpeed, MaxForce: maxForce, Workspace: workspace}
+}

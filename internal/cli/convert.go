@@ -30,11 +30,14 @@ func capabilityToAPI(c capability.Capability) client.Capability {
 	matcher := func(m capability.Matcher) client.Matcher {
 		return client.Matcher{Any: m.Any, In: convertAll(m.In, func(v string) json.RawMessage { return json.RawMessage(v) }), Min: m.Min, Max: m.Max}
 	}
+	box := func(b capability.Box) client.Box { return client.Box(b) }
 	return client.Capability{
 		Type: string(c.Type), Host: c.Host, Methods: c.Methods, Paths: c.Paths, Mount: c.Mount, Mode: string(c.Mode),
 		Ports: convertAll(c.Ports, func(port int) client.Port { return client.Port(port) }),
 		Query: convertValues(c.Query, matcher), Form: convertValues(c.Form, matcher), JSON: convertValues(c.JSON, matcher),
 		Tools: c.Tools, Args: convertValues(c.Args, matcher), MaxRequests: c.MaxRequests, MaxBytesOut: c.MaxBytesOut,
+		Actions: c.Actions, URLs: c.URLs, Subresources: c.Subresources, Apps: c.Apps, Region: (*client.Region)(c.Region),
+		Arm: c.Arm, Workspace: convertAll(c.Workspace, box), KeepOut: convertAll(c.KeepOut, box), MaxSpeed: c.MaxSpeed, MaxForce: c.MaxForce,
 	}
 }
 
@@ -42,11 +45,14 @@ func fromAPI(c client.Capability) capability.Capability {
 	matcher := func(m client.Matcher) capability.Matcher {
 		return capability.Matcher{Any: m.Any, In: convertAll(m.In, func(v json.RawMessage) string { return string(v) }), Min: m.Min, Max: m.Max}
 	}
+	box := func(b client.Box) capability.Box { return capability.Box(b) }
 	return capability.Capability{
 		Type: capability.Type(c.Type), Host: c.Host, Methods: c.Methods, Paths: c.Paths, Mount: c.Mount, Mode: capability.Mode(c.Mode),
 		Ports: convertAll(c.Ports, func(port client.Port) int { return int(port) }),
 		Query: convertValues(c.Query, matcher), Form: convertValues(c.Form, matcher), JSON: convertValues(c.JSON, matcher),
 		Tools: c.Tools, Args: convertValues(c.Args, matcher), MaxRequests: c.MaxRequests, MaxBytesOut: c.MaxBytesOut,
+		Actions: c.Actions, URLs: c.URLs, Subresources: c.Subresources, Apps: c.Apps, Region: (*capability.Region)(c.Region),
+		Arm: c.Arm, Workspace: convertAll(c.Workspace, box), KeepOut: convertAll(c.KeepOut, box), MaxSpeed: c.MaxSpeed, MaxForce: c.MaxForce,
 	}
 }
 

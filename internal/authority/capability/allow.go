@@ -26,6 +26,8 @@ func (c Capability) describe() string {
 		return joinOr(c.Methods, ",", AnyMethod) + " " + c.destination() + joinOr(c.Paths, " ", anyPath) + c.describeOptions()
 	case MCP:
 		return c.describeTools()
+	case Browser, Desktop, Robot:
+		return c.describeDriver()
 	case TCP:
 		return "tcp " + c.destination() + c.describeOptions()
 	case ServicePort:
@@ -93,6 +95,9 @@ func shellQuote(s string) string {
 //	read DIR
 //	write DIR
 //	root
+//	browser ACTION[,ACTION...] URL... [OPTION...]
+//	desktop ACTION[,ACTION...] APP[,APP...] [OPTION...]
+//	robot ARM OPTION...
 //
 // A host with no path means every path. An option is a field with its value in
 // JSON, such as max_requests=3 or json={"/amount":{"max":50}}.
@@ -112,7 +117,7 @@ var errAllowSyntax = errors.New("write 'GET host/path', 'tcp host:port', 'mcp ho
 // isKeyword reports whether a word starts a form of ParseAllow other than http.
 func isKeyword(word string) bool {
 	switch strings.ToLower(word) {
-	case string(TCP), string(MCP), string(ServicePort), string(Root), string(Read), string(Write):
+	case string(TCP), string(MCP), string(ServicePort), string(Root), string(Read), string(Write), string(Browser), string(Desktop), string(Robot):
 		return true
 	}
 	return false
@@ -150,6 +155,8 @@ func parseTrafficAllow(words []string) (Capability, error) {
 		return Capability{Type: ServicePort, Ports: ports}, err
 	case len(words) > 0 && strings.EqualFold(words[0], string(MCP)):
 		return parseToolsAllow(words[1:])
+	case len(words) > 0 && Type(strings.ToLower(words[0])).IsDriver():
+		return parseDriverAllow(Type(strings.ToLower(words[0])), words[1:])
 	case len(words) < 2 || isKeyword(words[0]):
 		return Capability{}, errAllowSyntax
 	}

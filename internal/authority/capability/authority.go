@@ -3,7 +3,6 @@ package capability
 import (
 	"encoding/json"
 	"fmt"
-	"slices"
 )
 
 // Authority is what a step, or standing, holds. Its capabilities are canonical.
@@ -68,11 +67,21 @@ func (a Authority) ReachesHTTP(host string) bool { return a.Prepare().ReachesHTT
 
 // HasRoot reports whether processes may be uid 0 in the guest.
 func (a Authority) HasRoot() bool {
-	return namesRoot(a.Allow) && (a.Within == nil || namesRoot(*a.Within)) && !namesRoot(a.Forbid)
+	return Names(a.Allow, Root) && (a.Within == nil || Names(*a.Within, Root)) && !Names(a.Forbid, Root)
 }
 
-func namesRoot(list []Capability) bool {
-	return slices.ContainsFunc(list, func(c Capability) bool { return c.Type == Root })
+// A namedList is one of the lists that an action must be in, with what is said of one that is not.
+type namedList struct {
+	grants  []Capability
+	refusal string
+}
+
+func (a Authority) grantLists() []namedList {
+	lists := []namedList{{a.Allow, "is not granted"}}
+	if a.Within != nil {
+		lists = append(lists, namedList{*a.Within, "is outside the run's scope"})
+	}
+	return lists
 }
 
 func (c Capability) grantsPort(kind Type, host string, port int) bool {

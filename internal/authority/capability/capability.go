@@ -24,6 +24,10 @@ const (
 	Root Type = "root" // uid 0 in the guest; it implies no file access
 
 	ServicePort Type = "port" // guest ports that callers may reach from outside
+
+	Browser Type = "browser" // what the sandbox's browser may do, and where
+	Desktop Type = "desktop" // input to the apps of its desktop, and sight of them
+	Robot   Type = "robot"   // an envelope for an arm's motion
 )
 
 // Mode is the access that an fs capability is about.
@@ -70,6 +74,18 @@ type Capability struct {
 	// These hold for one step. Nil is unlimited.
 	MaxRequests *int64 `json:"max_requests,omitempty"`
 	MaxBytesOut *int64 `json:"max_bytes_out,omitempty"`
+
+	Actions      []string `json:"actions,omitzero"`
+	URLs         []string `json:"urls,omitzero"`
+	Subresources []string `json:"subresources,omitzero"`
+	Apps         []string `json:"apps,omitzero"`
+	Region       *Region  `json:"region,omitempty"`
+
+	Arm       string  `json:"arm,omitempty"`
+	Workspace []Box   `json:"workspace,omitzero"`
+	KeepOut   []Box   `json:"keep_out,omitzero"`
+	MaxSpeed  float64 `json:"max_speed,omitempty"` // m/s
+	MaxForce  float64 `json:"max_force,omitempty"` // N
 }
 
 // FieldError says which field of a capability is wrong.
@@ -101,12 +117,21 @@ func (t Type) Fields() ([]string, bool) {
 		return []string{"mount", "mode"}, true
 	case Root:
 		return nil, true
+	case Browser:
+		return []string{"actions", "urls", "subresources"}, true
+	case Desktop:
+		return []string{"actions", "apps", "region"}, true
+	case Robot:
+		return []string{"arm", "workspace", "keep_out", "max_speed", "max_force"}, true
 	}
 	return nil, false
 }
 
 var requiredFields = map[Type][]string{
 	HTTP: {"host", "methods", "paths"}, TCP: {"host", "ports"}, MCP: {"host", "tools"}, ServicePort: {"ports"}, FS: {"mount", "mode"},
+	Browser: {"actions", "urls"},
+	Desktop: {"actions", "apps"},
+	Robot:   {"arm", "workspace", "max_speed", "max_force"},
 }
 
 // Canonical validates a capability that grants, and returns its one spelling.
@@ -120,6 +145,9 @@ func (c Capability) Canonical() (Capability, error) {
 		if !slices.Contains(c.givenFields(), field) {
 			return Capability{}, fieldErrorf(field, "is required for type %s", c.Type)
 		}
+	}
+	if len(c.Subresources) == 0 {
+		c.Subresources = nil
 	}
 	if c.isWeb() && slices.Equal(c.Ports, webPorts) {
 		c.Ports = nil
@@ -157,6 +185,9 @@ func (c Capability) CanonicalForbid() (Capability, error) {
 			return Capability{}, fieldErrorf(field.place, ambiguous)
 		}
 	}
+	if err := c.checkDriverForbid(ambiguous); err != nil {
+		return Capability{}, err
+	}
 	return c, nil
 }
 
@@ -164,7 +195,7 @@ func (c Capability) CanonicalForbid() (Capability, error) {
 func (c Capability) respelled() (Capability, error) {
 	fields, known := c.Type.Fields()
 	if !known {
-		return c, fieldErrorf("type", "%.40q is not one of http, tcp, mcp, port, fs, root", c.Type)
+		return c, fieldErrorf("type", "%.40q is not one of http, tcp, mcp, port, fs, root, browser, desktop, robot", c.Type)
 	}
 	for _, field := range c.givenFields() {
 		if !slices.Contains(fields, field) {
@@ -217,7 +248,7 @@ func (c Capability) respelled() (Capability, error) {
 	if c.Form != nil && c.JSON != nil {
 		return c, fieldErrorf(inJSON, "cannot stand beside form, since a body is one or the other: write two capabilities")
 	}
-	return c, nil
+	return c.respelledDriver()
 }
 
 type matcherField struct {
@@ -255,6 +286,16 @@ func (c Capability) givenFields() []string {
 	add("tools", c.Tools != nil)
 	add("mount", c.Mount != "")
 	add("mode", c.Mode != "")
+	add("actions", c.Actions != nil)
+	add("urls", c.URLs != nil)
+	add("subresources", c.Subresources != nil)
+	add("apps", c.Apps != nil)
+	add("region", c.Region != nil)
+	add("arm", c.Arm != "")
+	add("workspace", c.Workspace != nil)
+	add("keep_out", c.KeepOut != nil)
+	add("max_speed", c.MaxSpeed != 0)
+	add("max_force", c.MaxForce != 0)
 	for _, field := range c.matcherFields() {
 		add(field.place, *field.matchers != nil)
 	}
@@ -319,6 +360,10 @@ func (c Capability) grantsNothing() bool {
 		return len(c.Tools) == 0 || len(c.endpoints()) == 0 || len(c.grantedPorts()) == 0
 	case TCP, ServicePort:
 		return len(c.Ports) == 0
+	case Browser, Desktop:
+		return len(c.Actions) == 0 || len(*c.targets()) == 0
+	case Robot:
+		return len(c.Workspace) == 0
 	default:
 		return false
 	}

@@ -35,14 +35,13 @@ func (a Authority) Prepare() *Checker {
 		summed = append(summed, sum.Pattern())
 	}
 	c := &Checker{
-		grants:   []grantList{{NewIndex(a.Allow), "is not granted"}},
 		forbid:   NewIndex(a.Forbid),
 		holds:    NewIndex(a.Holds),
 		summed:   NewIndex(summed),
 		metering: a.Metering,
 	}
-	if a.Within != nil {
-		c.grants = append(c.grants, grantList{NewIndex(*a.Within), "is outside the run's scope"})
+	for _, list := range a.grantLists() {
+		c.grants = append(c.grants, grantList{NewIndex(list.grants), list.refusal})
 	}
 	return c
 }

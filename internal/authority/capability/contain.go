@@ -95,6 +95,8 @@ func (m *comparison) containing(c *entry, p part) [][]*entry {
 		})
 	case Root:
 		found = m.index.roots
+	case Browser, Desktop, Robot:
+		found = m.containingDriver(c, p)
 	}
 	m.work.spend(len(found))
 	return [][]*entry{found}

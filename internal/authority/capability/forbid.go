@@ -189,6 +189,8 @@ func (x *Index) forbidsAll(c Capability, work *meter) bool {
 		return slices.ContainsFunc(x.mounts.along(nil, mountSegments(c.Mount)), func(e *entry) bool { return e.accessLeft(c.Mount) < c.Mode.access() })
 	case Root:
 		return len(x.roots) > 0
+	case Browser, Desktop, Robot:
+		return x.forbidsAllOfDriver(c, work)
 	}
 	return false
 }

@@ -13,6 +13,7 @@ type Index struct {
 	mounts   tree[*entry]
 	services []*entry
 	roots    []*entry
+	drivers  []*entry
 	limited  bool // whether any entry is
 	hasMCP   bool
 }
@@ -69,6 +70,8 @@ func NewIndex(entries []Capability) *Index {
 			x.mounts.add(mountSegments(c.Mount), e)
 		case Root:
 			x.roots = append(x.roots, e)
+		case Browser, Desktop, Robot:
+			x.drivers = append(x.drivers, e)
 		}
 	}
 	return x

@@ -27,6 +27,11 @@ func (c Capability) describeOptions() string {
 			fmt.Fprintf(&text, " %s=%d", field.name, **field.limit)
 		}
 	}
+	for _, field := range c.driverOptions() {
+		if encoded, err := json.Marshal(field.value); err == nil && slices.Contains(c.givenFields(), field.name) {
+			fmt.Fprintf(&text, " %s=%s", field.name, encoded)
+		}
+	}
 	return text.String()
 }
 
@@ -48,12 +53,16 @@ func (c Capability) withOptions(options string) (Capability, error) {
 	for _, field := range c.limitFields() {
 		unset[field.name] = field.limit
 	}
+	for _, field := range c.driverOptions() {
+		unset[field.name] = field.value
+	}
 	for options = strings.TrimSpace(options); options != ""; {
 		name, rest, _ := strings.Cut(options, "=")
 		if unset[name] == nil {
-			return c, errors.New("after the paths, write each of query=, form=, json=, args=, max_requests= and max_bytes_out= at most once")
+			return c, errors.New("after the paths, write each of the type's other fields, such as query= or max_requests=, at most once")
 		}
 		decoder := json.NewDecoder(strings.NewReader(rest))
+		decoder.DisallowUnknownFields()
 		if err := decoder.Decode(unset[name]); err != nil {
 			return c, fieldErrorf(name, "%v", err)
 		}

@@ -30,8 +30,13 @@ func (x *Index) Overlapping(wanted []Capability) []int {
 	for _, c := range wanted {
 		var entries []*entry
 		switch c.Type {
-		case HTTP, TCP, MCP:
-			x.markOverlappingTraffic(c, found)
+		case HTTP, TCP, MCP, Browser, Desktop, Robot:
+			for _, request := range c.Requests() {
+				x.markOverlappingTraffic(request, found)
+			}
+			if len(x.drivers) > 0 {
+				entries = x.overlappingDrivers(c)
+			}
 		case ServicePort:
 			entries = slices.DeleteFunc(slices.Clone(x.services), func(e *entry) bool { return e.grantsNothing() || !c.sharesPort(e.Capability) })
 		case FS:

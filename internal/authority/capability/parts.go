@@ -3,6 +3,7 @@ package capability
 import "slices"
 
 // A part is one port of a capability and, for http, one method and path pattern. For mcp, its method is a tool.
+// For a browser or a desktop, its method is an action, and its path a URL or an app.
 type part struct {
 	path, method string
 	port         int
@@ -15,6 +16,8 @@ func (c Capability) partsWhere(chosen func(part) bool) []Capability {
 		return c.httpPartsWhere(chosen)
 	case MCP:
 		return c.toolPartsWhere(chosen)
+	case Browser, Desktop:
+		return c.actionPartsWhere(chosen)
 	case TCP, ServicePort:
 		if c.Ports = slices.DeleteFunc(slices.Clone(c.Ports), func(port int) bool { return !chosen(part{port: port}) }); len(c.Ports) == 0 {
 			return nil

@@ -114,14 +114,15 @@ type Entry struct {
 	Raise    budget.Amounts          `json:"raise,omitzero"`
 
 	Action
-	Count int64 `json:"count,omitempty"`
-
+	Evidence
+	Count     int64  `json:"count,omitempty"`
 	Signature string `json:"signature,omitempty"`
 }
 
 // Action describes a use or a denial. Code and Reason also explain refusals and endings.
 type Action struct {
 	Command    string                    `json:"command,omitempty"`
+	Driver     string                    `json:"driver,omitempty"` // browser or desktop, if traffic came from there
 	Protocol   string                    `json:"protocol,omitempty"`
 	Method     string                    `json:"method,omitempty"`
 	Host       string                    `json:"host,omitempty"`
@@ -130,6 +131,8 @@ type Action struct {
 	Query      bool                      `json:"query,omitempty"`
 	MCP        string                    `json:"mcp,omitempty"` // the method of an MCP message
 	Tool       string                    `json:"tool,omitempty"`
+	App        string                    `json:"app,omitempty"` // of a desktop
+	Arm        string                    `json:"arm,omitempty"`
 	BytesOut   int64                     `json:"bytes_out,omitempty"`
 	Sums       map[string]budget.Decimal `json:"sums,omitempty"`
 	Credential bool                      `json:"credential,omitempty"`
@@ -141,6 +144,9 @@ type Action struct {
 // IsInbound reports whether the action is a caller's, on a service port. Its Method is then http, websocket or tcp.
 func (a Action) IsInbound() bool { return a.Protocol == string(capability.ServicePort) }
 
+// IsDriven reports whether the action is a driver's. Its Protocol is then the capability's type, and its Method what was done.
+func (a Action) IsDriven() bool { return capability.Type(a.Protocol).IsDriver() }
+
 // Observation is a line of a host's journal. Its few fields are all that a host can put in the ledger.
 type Observation struct {
 	Kind  Kind      `json:"kind"`
@@ -148,10 +154,11 @@ type Observation struct {
 	Step  string    `json:"step,omitempty"`
 	Count int64     `json:"count,omitempty"`
 	Action
+	Evidence
 }
 
 // Entry converts the observation, and reports whether a host may write its kind.
 func (o Observation) Entry(sandbox string) (Entry, bool) {
-	entry := Entry{Kind: o.Kind, Time: o.Time, Sandbox: sandbox, Step: o.Step, Action: o.Action, Count: o.Count}
+	entry := Entry{Kind: o.Kind, Time: o.Time, Sandbox: sandbox, Step: o.Step, Action: o.Action, Evidence: o.Evidence, Count: o.Count}
 	return entry, o.Kind == Use || o.Kind == Denial || o.Kind == Throttled
 }

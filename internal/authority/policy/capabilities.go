@@ -9,9 +9,6 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/document"
 )
 
-// plannedTypes are what later versions will enforce, and this one must therefore refuse.
-var plannedTypes = []capability.Type{"browser", "desktop", "robot"}
-
 type canonicalizer func(capability.Capability) (capability.Capability, error)
 
 func decodeGrants(n *document.Node, limit int) []capability.Capability {
@@ -52,16 +49,14 @@ func decodeItem(n *document.Node, canonical canonicalizer, otherFields ...string
 }
 
 func decodeCapability(n *document.Node, otherFields []string) capability.Capability {
-	kind := capability.Type(strings.ToLower(n.Get("type").Required().Text()))
-	if slices.Contains(plannedTypes, kind) {
-		n.Get("type").Failf("%s is not supported in this version of Writ", kind)
-	}
+	n.Get("type").Required()
+	kind := decodeType(n)
 	fields, known := kind.Fields()
 	if !known {
 		return capability.Capability{Type: kind}
 	}
 	n.OnlyFields(slices.Concat([]string{"type"}, fields, otherFields))
-	return capability.Capability{
+	return withDriverFields(capability.Capability{
 		Type:    kind,
 		Host:    n.Get("host").Name(),
 		Methods: decodeList(n.Get("methods"), capability.MaxMethods, (*document.Node).Text),
@@ -77,7 +72,11 @@ func decodeCapability(n *document.Node, otherFields []string) capability.Capabil
 		Args:        decodeMatchers(n.Get("args"), jsonValue),
 		MaxRequests: decodeLimit(n.Get("max_requests"), decodeWhole),
 		MaxBytesOut: decodeLimit(n.Get("max_bytes_out"), decodeBytes),
-	}
+	}, n)
+}
+
+func decodeType(n *document.Node) capability.Type {
+	return capability.Type(strings.ToLower(n.Get("type").Text()))
 }
 
 // decodeList keeps a list that was left out (nil) apart from an empty one.
@@ -109,7 +108,7 @@ func blame(n *document.Node, err error) {
 		return
 	}
 	n = n.Get(fault.Field)
-	if fault.Index >= 0 {
+	if fault.Index >= 0 && !n.IsMapping() {
 		if items := n.Items(max(capability.MaxPaths, capability.MaxTools)); fault.Index < len(items) {
 			n = items[fault.Index]
 		}

@@ -63,6 +63,7 @@ func decodePolicy(n *document.Node) Policy {
 		Budget:          decodePolicyBudget(n.Get("budget")),
 	}
 	refuseIrrevocableConditions(n.Get("standing"))
+	refuseStandingDrivers(n.Get("standing"))
 	p.Escalation = decodeRules(n.Get("escalation"), p.Budget, compiled)
 	p.Upstreams = decodeUpstreams(n.Get("upstreams"), capability.Authority{Allow: capabilitiesOf(p.Standing), Forbid: p.Forbid})
 	// A policy that has failed already may not marshal.

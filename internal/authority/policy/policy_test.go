@@ -148,15 +148,10 @@ func TestParseFaults(t *testing.T) {
 }
 
 func TestWhatIsNotEnforcedIsRefused(t *testing.T) {
-	documents := []string{"version: 2"}
-	for _, kind := range []string{"browser", "desktop", "robot"} {
-		documents = append(documents, "standing: [{type: "+kind+", ports: [1]}]")
-	}
-	faults := map[string]string{}
-	for _, text := range documents {
-		faults[text] = "is not supported in this version"
-	}
-	checkFaults(t, policy.Parse, faults)
+	checkFaults(t, policy.Parse, map[string]string{
+		"version: 2": "is not supported in this version",
+		"standing: [{type: browser, actions: [navigate], urls: [a.test]}]": "one step at a time holds a browser",
+	})
 }
 
 func TestHeaderFor(t *testing.T) {

@@ -76,13 +76,11 @@ func (r Request) adoptsBeyondNetwork() bool {
 }
 
 // IsNetworkOnly reports whether a step with this request may adopt a process.
-func (r Request) IsNetworkOnly() bool { return !slices.ContainsFunc(r.Capabilities, isLocal) }
-
-// isNetwork reports whether a capability is for what a process sends out. A service port is not: callers come in by it.
-func isNetwork(c capability.Capability) bool {
-	return c.Type == capability.HTTP || c.Type == capability.TCP || c.Type == capability.MCP
+func (r Request) IsNetworkOnly() bool {
+	return !slices.ContainsFunc(r.Capabilities, func(c capability.Capability) bool { return isLocal(c) && !c.Type.IsDriver() })
 }
-func isLocal(c capability.Capability) bool { return !isNetwork(c) }
+
+func isLocal(c capability.Capability) bool { return !c.Type.IsTraffic() }
 
 func decodeShortText(n *document.Node, maxBytes int) string {
 	if len(n.Text()) > maxBytes {

@@ -1,0 +1,180 @@
+package capability
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+)
+
+const anyURL = anyHost + anyPath
+
+var (
+	readingMethods = []string{"GET", "HEAD"}
+	writingMethods = []string{"DELETE", "OPTIONS", "PATCH", "POST", "PUT"}
+)
+
+// methodsOf returns the methods of the requests that a browser's action may make.
+func methodsOf(action string) []string {
+	if action == Submit || action == Upload {
+		return slices.Concat(readingMethods, writingMethods)
+	}
+	return readingMethods
+}
+
+// parseURL reads a pattern as --allow does: the scheme is either of the web's, and a host with no path means every path.
+func parseURL(text string) (Capability, error) {
+	if scheme, _, found := strings.Cut(text, "://"); found && !strings.EqualFold(scheme, "http") && !strings.EqualFold(scheme, "https") {
+		return Capability{}, errors.New("a browser reaches only http and https")
+	}
+	c, err := parseHTTPAllow("GET", text, nil)
+	if err != nil {
+		return c, err
+	}
+	return c.Canonical()
+}
+
+func canonicalURL(text string) (string, error) {
+	c, err := parseURL(text)
+	if err != nil {
+		return "", fmt.Errorf("%.80q is not a URL: %w", text, err)
+	}
+	return c.destination() + c.Paths[0], nil
+}
+
+// requestsTo returns canonical URLs as http capabilities.
+func requestsTo(urls, methods []string) []Capability {
+	var requests []Capability
+	for _, text := range urls {
+		if c, err := parseURL(text); err == nil {
+			c.Methods = slices.Compact(slices.Sorted(slices.Values(methods)))
+			requests = append(requests, c)
+		}
+	}
+	return requests
+}
+
+// urlsFor returns where a browser capability allows an action.
+func (c Capability) urlsFor(action string) []string {
+	switch {
+	case action == Subresource && slices.Contains(c.Actions, Navigate):
+		return slices.Concat(c.URLs, c.Subresources)
+	case action == Subresource:
+		return c.Subresources
+	case slices.Contains(c.Actions, action):
+		return c.URLs
+	}
+	return nil
+}
+
+func containsURL(outer []string, inner string, work *meter) bool {
+	if !work.spend(byteCost * len(strings.Join(outer, ""))) {
+		return false
+	}
+	m := NewIndex(requestsTo(outer, readingMethods)).compare(nil, work)
+	beyond, err := selectParts(requestsTo([]string{inner}, readingMethods), work, func(c *entry, p part) bool { return !m.covers(c, p) })
+	return err == nil && len(beyond) == 0
+}
+
+// trafficActions are those for which a browser sends requests.
+var trafficActions = []string{Navigate, Submit, Download, Upload, Subresource}
+
+// Requests returns what a browser capability lets the browser send, as http capabilities. Traffic is returned as it is.
+func (c Capability) Requests() []Capability {
+	if c.Type.IsTraffic() {
+		return []Capability{c}
+	}
+	return grantedRequests([]Capability{c}, trafficActions...)
+}
+
+func grantedRequests(grants []Capability, actions ...string) []Capability {
+	requests := []Capability{}
+	for _, c := range grants {
+		for _, action := range actions {
+			if c.Type == Browser {
+				requests = append(requests, requestsTo(c.urlsFor(action), methodsOf(action))...)
+			}
+		}
+	}
+	return requests
+}
+
+// forbiddenRequests returns the browser entries of forbid that are about an action, as http entries for every method.
+func forbiddenRequests(forbid []Capability, action string) []Capability {
+	var requests []Capability
+	for _, c := range forbid {
+		switch {
+		case c.Type != Browser:
+		// What may not be visited is not loaded into another page either.
+		case c.Actions != nil && !slices.Contains(c.Actions, action) && (action != Subresource || !slices.Contains(c.Actions, Navigate)):
+		case c.URLs == nil:
+			requests = append(requests, Capability{Type: HTTP})
+		default:
+			requests = append(requests, requestsTo(c.URLs, nil)...)
+		}
+	}
+	return requests
+}
+
+func (a Authority) browsing(actions ...string) Authority {
+	lowered := Authority{Allow: grantedRequests(a.Allow, actions...)}
+	if a.Within != nil {
+		lowered.Within = new(grantedRequests(*a.Within, actions...))
+	}
+	return lowered
+}
+
+// Browsing returns what a gateway lets the step's browser send. It cannot tell actions apart, as a BrowserChecker does.
+func (a Authority) Browsing() Authority {
+	lowered := a.browsing(trafficActions...)
+	lowered.Metering = a.Metering
+	lowered.Forbid = slices.DeleteFunc(slices.Clone(a.Forbid), func(c Capability) bool { return !c.Type.IsTraffic() })
+	for action, methods := range map[string][]string{Navigate: readingMethods, Submit: writingMethods} {
+		for _, request := range forbiddenRequests(a.Forbid, action) {
+			request.Methods = methods
+			lowered.Forbid = append(lowered.Forbid, request)
+		}
+	}
+	return lowered
+}
+
+// WithBrowsing adds to the authority's own traffic that of its browser, for whoever must serve both.
+func (a Authority) WithBrowsing() Authority {
+	lowered := a.browsing(trafficActions...)
+	if a.Allow = slices.Concat(a.Allow, lowered.Allow); a.Within != nil {
+		a.Within = new(slices.Concat(*a.Within, *lowered.Within))
+	}
+	return a
+}
+
+// A BrowserChecker is an Authority, prepared for a browser's actions. It is safe for concurrent use.
+type BrowserChecker map[string]*Checker
+
+// PrepareBrowser leaves to the gateway whatever depends on a request's body.
+func (a Authority) PrepareBrowser() BrowserChecker {
+	byURL := slices.DeleteFunc(slices.Clone(a.Forbid), func(c Capability) bool { return c.Type != HTTP && c.Type != TCP || c.Form != nil || c.JSON != nil })
+	checkers := BrowserChecker{}
+	for _, action := range append(slices.Clone(actionsOf[Browser]), Subresource) {
+		lowered := a.browsing(action)
+		lowered.Forbid = slices.Concat(byURL, forbiddenRequests(a.Forbid, action))
+		checkers[action] = lowered.Prepare()
+	}
+	return checkers
+}
+
+// Check returns nil if the action is allowed with this request or, for one that makes none, on the page that a GET of it loads.
+func (b BrowserChecker) Check(action string, request HTTPRequest) *Denial {
+	if b[action] == nil {
+		return &Denial{Code: CodeNotGranted, Reason: fmt.Sprintf("%.40q is not an action of a browser", action)}
+	}
+	_, denial := b[action].CheckHTTP(request)
+	if denial == nil || denial.Needs == nil {
+		return denial
+	}
+	needs := Capability{Type: Browser, Actions: []string{action}, URLs: []string{denial.Needs.destination() + denial.Needs.Paths[0]}}
+	if action == Subresource {
+		needs.Actions = []string{Navigate}
+	}
+	refusal := strings.TrimPrefix(denial.Reason, denial.Needs.String())
+	return &Denial{Code: denial.Code, Reason: needs.String() + refusal, Needs: &needs}
+}
