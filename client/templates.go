@@ -25,19 +25,20 @@ type Template struct {
 
 // Recipe says how to build a template, from one of Image, Archive and Template.
 type Recipe struct {
-	Version  int           `json:"version" doc:"1"`
-	Image    string        `json:"image,omitempty" doc:"A registry's"`
-	Archive  string        `json:"archive,omitempty" doc:"An upload of docker save's archive, or of an OCI layout"`
-	Template string        `json:"template,omitempty"`
-	Registry RegistryLogin `json:"registry,omitzero"`
-	Policy   string        `json:"policy,omitempty" doc:"Steps run on its standing"`
-	Limits   Limits        `json:"limits,omitzero"`
-	User     string        `json:"user,omitempty"`
-	Shell    string        `json:"shell,omitempty"`
-	Steps    []BuildStep   `json:"steps,omitempty"`
-	Start    string        `json:"start,omitempty" doc:"Is running in each new sandbox"`
-	Ready    string        `json:"ready,omitempty" doc:"Succeeds once start has done its work"`
-	Force    bool          `json:"force,omitempty" doc:"Use nothing that is cached"`
+	Version   int           `json:"version" doc:"1"`
+	Image     string        `json:"image,omitempty" doc:"A registry's"`
+	Archive   string        `json:"archive,omitempty" doc:"An upload of docker save's archive, or of an OCI layout"`
+	Template  string        `json:"template,omitempty"`
+	Registry  RegistryLogin `json:"registry,omitzero"`
+	Policy    string        `json:"policy,omitempty" doc:"Steps run on its standing"`
+	Limits    Limits        `json:"limits,omitzero"`
+	User      string        `json:"user,omitempty"`
+	Substrate string        `json:"substrate,omitempty" enum:"gvisor,firecracker" doc:"The only one that its sandboxes run under"`
+	Shell     string        `json:"shell,omitempty"`
+	Steps     []BuildStep   `json:"steps,omitempty"`
+	Start     string        `json:"start,omitempty" doc:"Is running in each new sandbox"`
+	Ready     string        `json:"ready,omitempty" doc:"Succeeds once start has done its work"`
+	Force     bool          `json:"force,omitempty" doc:"Use nothing that is cached"`
 }
 
 // RegistryLogin is used for one pull, and not kept.

@@ -9,7 +9,10 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/host"
+	"github.com/writ-sandbox/writ/internal/host/driver"
 	"github.com/writ-sandbox/writ/internal/host/substrate"
 	"github.com/writ-sandbox/writ/internal/host/substrate/gvisor"
 )
@@ -18,6 +21,10 @@ func main() {
 	// An idle process would hold the garbage of its start for minutes, and every sandbox has three of these.
 	time.AfterFunc(3*time.Second, debug.FreeOSMemory)
 	gvisor.BecomeRunsc()
-	fmt.Fprintln(os.Stderr, host.Run(map[string]substrate.Substrate{gvisor.Name: gvisor.Substrate{}}))
+	substrates := map[string]substrate.Substrate{
+		identity.GVisor: gvisor.Substrate{},
+	}
+	drivers := map[capability.Type]driver.New{}
+	fmt.Fprintln(os.Stderr, host.Run(substrates, drivers))
 	os.Exit(1)
 }

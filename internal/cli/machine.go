@@ -30,6 +30,7 @@ type ServeOptions struct {
 	WebhookURL, WebhookSecret                       string
 	Database, Blobs, MasterKey, PortsURL            string
 	NoWorker                                        bool
+	Substrate                                       string
 	WorkerListen, WorkerAdvertise                   string
 	Slots                                           int64
 	Lease, GiveUp, CertificateLifetime              time.Duration
@@ -40,6 +41,7 @@ type ServeOptions struct {
 type WorkerOptions struct {
 	Join                                    []string
 	Token, Name, Listen, Advertise, DataDir string
+	Substrate                               string
 	Slots                                   int64
 	Log                                     *slog.Logger
 }
@@ -74,6 +76,7 @@ type PrivateOptions struct {
 	// PolicyDir is what a relative ca_file starts from.
 	PolicyDir string
 	LookupEnv func(string) (string, bool)
+	Substrate string
 	// Image becomes the template "image", unless it is empty. Progress is told of its pull.
 	Image    string
 	Progress func(format string, args ...any)

@@ -24,10 +24,10 @@ const (
 
 // runFlags are the flags of writ run.
 type runFlags struct {
-	policyFile, ledgerFile, image string
-	mounts, tools                 []string
-	step                          stepFlags
-	command                       commandFlags
+	policyFile, ledgerFile, image, substrate string
+	mounts, tools                            []string
+	step                                     stepFlags
+	command                                  commandFlags
 	limitFlags
 }
 
@@ -45,6 +45,7 @@ type plan struct {
 func (a *app) plan(f runFlags, argv []string) (p plan, err error) {
 	p.sandbox = client.SandboxRequest{Limits: f.limits, LifetimeSeconds: cmp.Or(int64(f.lifetimeSeconds), int64(longestLifetime.Seconds()))}
 	p.private.LookupEnv = os.LookupEnv
+	p.private.Substrate = f.substrate
 	if p.private.Image = f.image; f.image != "" {
 		p.sandbox.Template = imageTemplate
 		p.private.Progress = func(format string, args ...any) { a.notes.Linef("writ: "+format, args...) }

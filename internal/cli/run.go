@@ -51,6 +51,7 @@ The exit status is the command's, or 125 if Writ itself refuses or fails.`,
 	flags.StringArrayVar(&f.mounts, "mount", nil, "show a path of this machine, read-only unless rw: `SRC:DST[:rw]`")
 	flags.StringArrayVar(&f.tools, "tool", nil, "show `DIR` of this machine read-only, with DIR/bin and DIR on PATH")
 	flags.Var(flagValue(&f.image, "REF", parseName), "image", "in place of this machine's programs: a registry's image, or the archive or OCI layout at ./PATH")
+	substrateFlag(flags, &f.substrate)
 	f.command.register(flags)
 	flags.Var(flagValue(&f.ledgerFile, "FILE", parseName), "ledger", "write the signed ledger here")
 	f.register(flags, "720h, the most")

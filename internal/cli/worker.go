@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/authority/identity"
 )
 
 func (a *app) workerCommand() *cobra.Command {
@@ -29,7 +30,14 @@ func (a *app) workerCommand() *cobra.Command {
 	flags.Var(flagValue(&options.Advertise, "HOST[:PORT]", parseName), "advertise", "how the server reaches that, if it differs")
 	flags.Var(flagValue(&options.DataDir, "DIR", parseName), "data", "where its state is kept (default ~/.local/state/writ/worker-NAME)")
 	slotsFlag(flags, &options.Slots)
+	substrateFlag(flags, &options.Substrate)
 	return command
+}
+
+func substrateFlag(flags *pflag.FlagSet, substrate *string) {
+	flags.Var(flagValue(substrate, "NAME", func(text string) (string, error) {
+		return text, identity.CheckSubstrate(text)
+	}), "substrate", "what sandboxes run under: gvisor (default) or firecracker")
 }
 
 func slotsFlag(flags *pflag.FlagSet, slots *int64) {

@@ -59,6 +59,7 @@ func (a *agent) Configure(_ context.Context, request *pb.ConfigureRequest) (*pb.
 	a.mux.Handle(pb.NewCommandServiceHandler(command.NewService(scopes, request.GetEnv()), handlerOptions))
 	a.mux.Handle(pb.NewFileServiceHandler(files.Service{Scopes: scopes}, handlerOptions))
 	a.mux.HandleFunc(layout.ConnectPattern, connectPort)
+	a.mux.HandleFunc("POST "+layout.SocketPath, connectSocket)
 	a.machine.Store(&machine{forest, scopes, desk})
 	return &pb.ConfigureResponse{Identity: request.GetIdentity()}, nil
 }

@@ -8,6 +8,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/url"
 
 	"connectrpc.com/connect"
 )
@@ -24,7 +25,22 @@ func connectPort(w http.ResponseWriter, r *http.Request) {
 			break
 		}
 	}
-	socket, connected := conn.(*net.TCPConn)
+	join(w, r, conn)
+}
+
+// connectSocket dials the abstract Unix socket that the query names.
+func connectSocket(w http.ResponseWriter, r *http.Request) {
+	name, _ := url.QueryUnescape(r.URL.RawQuery) // then nothing listens there
+	conn, _ := new(net.Dialer).DialContext(r.Context(), "unix", "@"+name)
+	join(w, r, conn)
+}
+
+// join makes a call's bodies the two directions of a connection, which is nil if it was refused.
+func join(w http.ResponseWriter, r *http.Request, conn net.Conn) {
+	socket, connected := conn.(interface {
+		net.Conn
+		CloseWrite() error
+	})
 	if !connected {
 		_ = connect.NewErrorWriter().Write(w, r, connect.NewError(connect.CodeNotFound, errors.New("nothing accepts connections there on loopback")))
 		return

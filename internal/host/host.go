@@ -18,7 +18,9 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/host/bridge"
+	"github.com/writ-sandbox/writ/internal/host/driver"
 	"github.com/writ-sandbox/writ/internal/host/gateway"
 	"github.com/writ-sandbox/writ/internal/host/jail"
 	"github.com/writ-sandbox/writ/internal/host/journal"
@@ -32,7 +34,7 @@ import (
 )
 
 // Run serves one execution, and returns why it ended.
-func Run(substrates map[string]substrate.Substrate) error {
+func Run(substrates map[string]substrate.Substrate, drivers map[capability.Type]driver.New) error {
 	link, err := bootlink.Adopt(bootlink.LinkFD)
 	if err != nil || os.Getpid() != 1 {
 		return errors.New("this program is started by a worker; use writ serve or writ run")
@@ -60,7 +62,7 @@ func Run(substrates map[string]substrate.Substrate) error {
 		}
 	}()
 	go func() {
-		if err := serve(link, &boot, substrates[boot.GetSubstrate()], workersLease, end); err != nil {
+		if err := serve(link, &boot, substrates[boot.GetSubstrate()], drivers, workersLease, end); err != nil {
 			// Let what runsc said about it reach the log first.
 			time.Sleep(20 * time.Millisecond)
 			end(err.Error())
@@ -69,7 +71,7 @@ func Run(substrates map[string]substrate.Substrate) error {
 	return <-ended
 }
 
-func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, workersLease lease.Lease, end func(string)) error {
+func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, drivers map[capability.Type]driver.New, workersLease lease.Lease, end func(string)) error {
 	if kind == nil {
 		return fmt.Errorf("there is no substrate %q", boot.GetSubstrate())
 	}
@@ -83,11 +85,14 @@ func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, workersL
 	if err := errors.Join(heritageErr, saveErr); err != nil {
 		return err
 	}
-	machine, err := kind.Boot(spec)
+	machine, annexes, err := bootAll(kind, spec, boot.GetDrivers(), drivers)
 	if err != nil {
 		return err
 	}
 	defer machine.Link.Close()
+	for _, a := range annexes {
+		defer a.machine.Link.Close()
+	}
 	go awaitKernel(machine.KernelPID, end)
 	listener, err := net.Listen("unix", path.Join(jail.ExecutionDir, bootlink.BridgeSocket))
 	if err != nil {
@@ -103,13 +108,15 @@ func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, workersL
 	if err := greet(machine.Control, heritage.GetMarker()); err != nil {
 		return err
 	}
-	guest, err := connectGuest(machine.Control)
-	if err != nil {
+	guest, guestErr := connectGuest(machine.Control)
+	connected, annexErr := connectAnnexes(annexes)
+	if err := errors.Join(guestErr, annexErr); err != nil {
 		return err
 	}
 	server := http.Server{ErrorLog: relay.Quiet, ReadHeaderTimeout: time.Minute, Handler: bridge.New(bridge.Config{
 		Guest: guest, LinkFD: int(machine.Link.Fd()), Journal: journal.New(os.NewFile(bootlink.JournalFD, "journal")), End: end,
 		Settings: settings, AwaitLease: workersLease.Await, Freezer: machine, SaveDir: saveDir, Heritage: heritage,
+		Annexes: connected, RootCertificate: boot.GetRootCertificate(),
 	})}
 	return server.Serve(listener)
 }

@@ -47,6 +47,7 @@ type PrivateOptions struct {
 	PolicyDir string
 	// LookupEnv supplies env credentials.
 	LookupEnv func(string) (string, bool)
+	Substrate string
 	// Image becomes PrivateTemplate, unless it is empty. Progress is told of its pull.
 	Image    string
 	Progress func(format string, args ...any)
@@ -144,7 +145,7 @@ func (p *Private) start(ctx context.Context, options PrivateOptions) error {
 	if err != nil {
 		return err
 	}
-	workerConfig := worker.Config{Dir: p.dir, Tethered: true, Hidden: []string{state}, Images: filepath.Join(state, sharedImages)}
+	workerConfig := worker.Config{Substrate: options.Substrate, Dir: p.dir, Tethered: true, Hidden: []string{state}, Images: filepath.Join(state, sharedImages)}
 	for _, mount := range options.Mounts {
 		workerConfig.Mounts = append(workerConfig.Mounts, &pb.Mount{Source: mount.Source, Destination: mount.Destination, Writable: mount.Writable, Tool: mount.Tool})
 	}

@@ -35,6 +35,7 @@ type ServeOptions struct {
 	PortsURL string
 	// The rest is about its own worker, and about all workers.
 	NoWorker                           bool
+	Substrate                          string
 	WorkerListen, WorkerAdvertise      string
 	Slots                              int64
 	Lease, GiveUp, CertificateLifetime time.Duration
@@ -138,7 +139,7 @@ func (s *Server) startWorker(ctx context.Context, dir string, options ServeOptio
 	if err != nil {
 		return err
 	}
-	config, at := worker.Config{Dir: dir, Slots: options.Slots, Volumes: s.node.plane.Volumes.Dir}, Listening{options.WorkerListen, options.WorkerAdvertise}
+	config, at := worker.Config{Substrate: options.Substrate, Dir: dir, Slots: options.Slots, Volumes: s.node.plane.Volumes.Dir}, Listening{options.WorkerListen, options.WorkerAdvertise}
 	if options.Blobs == "" && options.Database == "" {
 		config.Shelf = shelf.Linked(filepath.Join(dir, snapshotsDir))
 	}

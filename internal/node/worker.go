@@ -27,6 +27,7 @@ type WorkerOptions struct {
 	Join                       []string
 	Token, Name                string
 	Listen, Advertise, DataDir string
+	Substrate                  string
 	Slots                      int64
 	Log                        *slog.Logger
 }
@@ -71,7 +72,7 @@ func (w *Worker) start(ctx context.Context, options WorkerOptions) error {
 	if err != nil {
 		return err
 	}
-	return w.node.startWorker(ctx, link, worker.Config{Name: w.Name, Dir: dir, Slots: options.Slots}, at)
+	return w.node.startWorker(ctx, link, worker.Config{Name: w.Name, Substrate: options.Substrate, Dir: dir, Slots: options.Slots}, at)
 }
 
 // enrol lets the command that first started a worker start it again, when its token is spent.

@@ -37,6 +37,7 @@ func (w *Worker) Handler() http.Handler {
 		guard.Protect(mux, w, relayed, w.toHost(forward))
 	}
 	guard.Protect(mux, w, guard.PortService, w.toHost(tunnel))
+	guard.Protect(mux, w, guard.DriverService, w.toHost(tunnel))
 	return mux
 }
 
@@ -50,7 +51,7 @@ func (w *Worker) Admit(r *http.Request, granted grant.Grant) error {
 	route, call := granted.Route, r.URL.Path
 	e, retired := w.executions[route.Sandbox], w.retired.generations[route.Sandbox]
 	start, stop := call == pb.WorkerServiceStartProcedure, call == pb.WorkerServiceStopProcedure
-	placedHere := route.Worker == w.config.Name && route.Substrate == Substrate && sandboxID.MatchString(route.Sandbox)
+	placedHere := route.Worker == w.config.Name && route.Substrate == w.config.Substrate && sandboxID.MatchString(route.Sandbox)
 	switch {
 	case e != nil && slices.Contains(aheadOfAttempt, call) && route.Continues(e.route()):
 		return nil

@@ -125,7 +125,7 @@ func (w *Worker) boot(ctx context.Context, e *execution, group string, request *
 		return fmt.Errorf("set the limits: %w", err)
 	}
 	err = e.link.Send(&pb.Boot{
-		Substrate: Substrate, Directory: filepath.Join(e.dir, hostDir), GuestBinary: filepath.Join(e.dir, agentFile),
+		Substrate: w.config.Substrate, Drivers: request.GetDrivers(), Directory: filepath.Join(e.dir, hostDir), GuestBinary: filepath.Join(e.dir, agentFile),
 		RootCertificate: request.GetRootCertificate(), Limits: request.GetLimits(), Mounts: mounts, Hidden: w.config.Hidden,
 		Origin: request.GetOrigin(), KeptSteps: slices.Collect(maps.Keys(request.GetActivation().GetSteps())),
 		Image: image, Defaults: request.GetDefaults(),

@@ -32,7 +32,7 @@ func (w *Worker) describe(address string) (*pb.RegisterRequest, error) {
 	}
 	memoryMB := int64(system.Totalram * uint64(system.Unit) >> 20)
 	return &pb.RegisterRequest{
-		Address: address, Substrate: Substrate, Unenforced: w.Unenforced(), MemoryMb: memoryMB,
+		Address: address, Substrate: w.config.Substrate, Unenforced: w.Unenforced(), MemoryMb: memoryMB,
 		Slots: cmp.Or(w.config.Slots, memoryMB/memoryPerSlot), Machine: machine, Runtime: layout.GVisorState + "/" + processor,
 	}, nil
 }

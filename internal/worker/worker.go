@@ -17,6 +17,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/authority/signing"
 	"github.com/writ-sandbox/writ/internal/wire/lease"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -25,9 +26,6 @@ import (
 	"github.com/writ-sandbox/writ/internal/worker/images"
 	"github.com/writ-sandbox/writ/internal/worker/shelf"
 )
-
-// Substrate is what this worker's hosts run guests under.
-const Substrate = "gvisor"
 
 // What a worker's directory holds.
 const (
@@ -47,6 +45,8 @@ type Uplink interface {
 // Config describes a worker.
 type Config struct {
 	Name string
+	// Substrate is what its hosts run guests under, by default gVisor.
+	Substrate string
 	// Dir is its state. No other worker may use it at the same time.
 	Dir                     string
 	HostBinary, GuestBinary string
@@ -99,6 +99,7 @@ type keys struct {
 
 // New finds the executions that an earlier worker left. It admits nothing before Join.
 func New(config Config) (*Worker, error) {
+	config.Substrate = cmp.Or(config.Substrate, identity.GVisor)
 	bootID, err := evidence.BootID()
 	executions := filepath.Join(config.Dir, executionsDir)
 	if err = errors.Join(err, os.MkdirAll(executions, 0o700)); err != nil {

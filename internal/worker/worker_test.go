@@ -32,7 +32,7 @@ import (
 var key = signing.KeyFromSeed([32]byte{1})
 
 func routeAt(generation int64) identity.Route {
-	return identity.Route{Sandbox: "box", Generation: generation, Worker: "one", Substrate: worker.Substrate, Attempt: 2}
+	return identity.Route{Sandbox: "box", Generation: generation, Worker: "one", Substrate: identity.GVisor, Attempt: 2}
 }
 
 func ok(t *testing.T, err error) {

@@ -34,6 +34,7 @@ const (
 	Commands  Purpose = "commands"  // run and control commands
 	Files     Purpose = "files"     // the file API
 	Ports     Purpose = "ports"     // connect to the named service port
+	Drivers   Purpose = "drivers"   // connect to a driver as the named step
 	Holding   Purpose = "holding"   // carries Terms; admits no call by itself
 )
 

@@ -15,6 +15,23 @@ var (
 	ErrDeny = errors.New("the grant was denied")
 )
 
+// The substrates that a guest can run under.
+const (
+	GVisor      = "gvisor"
+	Firecracker = "firecracker"
+)
+
+// Gate stands in the place of a substrate for the member of a fleet that guards an arm, and runs no guest.
+const Gate = "gate"
+
+// CheckSubstrate refuses any other name.
+func CheckSubstrate(name string) error {
+	if name != GVisor && name != Firecracker {
+		return fmt.Errorf("%.40q is neither %s nor %s", name, GVisor, Firecracker)
+	}
+	return nil
+}
+
 // Route is the whole identity of an execution.
 type Route struct {
 	Sandbox    string `json:"sandbox"`

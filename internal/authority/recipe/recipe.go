@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/writ-sandbox/writ/internal/authority/document"
+	"github.com/writ-sandbox/writ/internal/authority/identity"
 )
 
 // MaxBytes bounds a recipe.
@@ -24,6 +25,8 @@ type Recipe struct {
 	Registry Login  `json:"registry,omitzero"`
 	Policy   string `json:"policy,omitempty"`
 	Limits   Limits `json:"limits,omitzero"`
+	// Substrate, unless it is empty, is the only one that the build and the template's sandboxes run under.
+	Substrate string `json:"substrate,omitempty"`
 	// User replaces the one that the build starts with, and Shell /bin/sh.
 	User  string `json:"user,omitempty"`
 	Shell string `json:"shell,omitempty"`
@@ -65,18 +68,21 @@ type Step struct {
 func Parse(data []byte) (Recipe, error) { return document.Read(data, MaxBytes, decode) }
 
 func decode(n *document.Node) Recipe {
-	n.Required().OnlyFields([]string{"version", "image", "archive", "template", "registry", "policy", "limits", "user", "shell", "steps", "start", "ready", "force"})
+	n.Required().OnlyFields([]string{"version", "image", "archive", "template", "registry", "policy", "limits", "substrate", "user", "shell", "steps", "start", "ready", "force"})
 	login, limits := n.Get("registry"), n.Get("limits")
 	login.OnlyFields([]string{"username", "password"})
 	limits.OnlyFields([]string{"cpus", "memory_mb", "processes", "disk_mb"})
 	r := Recipe{
 		Version: n.Get("version").Required().Count(), Image: text(n, "image"), Archive: text(n, "archive"), Template: text(n, "template"),
-		Registry: Login{login.Get("username").Text(), login.Get("password").Text()}, Policy: text(n, "policy"),
+		Registry: Login{login.Get("username").Text(), login.Get("password").Text()}, Substrate: strings.ToLower(text(n, "substrate")), Policy: text(n, "policy"),
 		User: text(n, "user"), Shell: text(n, "shell"), Start: text(n, "start"), Ready: text(n, "ready"), Force: n.Get("force").Bool(),
 		Limits: Limits{
 			limits.Get("cpus").Number(math.MaxInt32), int64(limits.Get("memory_mb").Count()),
 			int64(limits.Get("processes").Count()), int64(limits.Get("disk_mb").Count()),
 		},
+	}
+	if err := identity.CheckSubstrate(r.Substrate); r.Substrate != "" && err != nil {
+		n.Get("substrate").Failf("%v", err)
 	}
 	switch {
 	case r.Version != 1:

@@ -163,6 +163,9 @@ func (k *books) grant(by string, decision policy.Decision, asked json.RawMessage
 	if step.State == store.StepOpen && !SameView(step.Granted, decision.Authority.Allow) {
 		return fault.New(fault.Conflict, "a renewal would now give the step other files, or change its root, and a running step cannot; ask for a new step")
 	}
+	if err := k.requireFreeDrivers(decision.Authority.Allow); err != nil {
+		return err
+	}
 	step.Granted, step.ExpiresAt, step.LabelsApplied = decision.Authority.Allow, entry.Time.Add(decision.TTL), len(decision.Labels)
 	// A host that never hears of a renewal keeps the deadline that it has, so the ledger must not show an earlier one.
 	if step.State == store.StepOpen && step.ExpiresAt.Before(k.step.ExpiresAt) {

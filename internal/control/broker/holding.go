@@ -32,6 +32,7 @@ func (b *Broker) hold(ctx context.Context, sandbox store.Sandbox, run *terms.Com
 		Authority: authority, Upstreams: map[string]grant.Upstream{}, Adopt: step.Request.Adopt, Borrower: step.Borrower,
 		Revision: step.Revision, Deadline: step.ExpiresAt, TTL: time.Until(step.ExpiresAt),
 	}, map[string]*pb.Credential{}, map[string]*pb.Headers{}}
+	authority = authority.WithBrowsing()
 	for host, upstream := range run.Terms.Policy.Upstreams {
 		credential, overHTTP := upstream.Credential, authority.ReachesHTTP(host)
 		if credential != nil && credential.Placeholder != "" {

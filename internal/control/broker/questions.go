@@ -41,7 +41,7 @@ func (b *Broker) CountUnlimited(ctx context.Context, tx store.Tx, id string, ent
 	}
 	limits := compiled.Limits(run.Raised)
 	for _, entry := range entries {
-		if entry.Kind != ledger.Use || entry.IsInbound() {
+		if entry.Kind != ledger.Use || entry.IsInbound() || entry.IsDriven() {
 			continue
 		}
 		if limits.Requests == nil {

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 
+	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -23,6 +24,8 @@ type Need struct {
 	Sandbox string
 	// Worker is empty if any will do. Avoid is then the last choice.
 	Worker, Avoid string
+	// Substrate is empty if any will do.
+	Substrate string
 	// Memory is set if a snapshot's memory is to be restored.
 	Memory *pb.Manifest
 	// AnyMachine is set if that memory maps an image, and none of a machine's files.
@@ -45,7 +48,7 @@ func (f *Fleet) Acquire(ctx context.Context, need Need) (string, error) {
 	slices.SortStableFunc(workers, func(a, b store.Worker) int { return cmp.Compare(share(a), share(b)) })
 	var passing, lasting error
 	for _, worker := range workers {
-		if need.Worker != "" && need.Worker != worker.Name {
+		if need.Worker != "" && need.Worker != worker.Name || worker.Substrate == identity.Gate {
 			continue
 		}
 		switch err := need.check(worker, loads[worker.Name]); {
@@ -85,6 +88,8 @@ func Fits(ctx context.Context, tx store.Tx, name string, need Need) (store.Worke
 func (n Need) check(w store.Worker, load store.Load) error {
 	const offer = "start it from its files instead, with from_files"
 	switch {
+	case n.Substrate != "" && n.Substrate != w.Substrate:
+		return fault.New(fault.Unavailable, "the template needs %s, and worker %s has %s", n.Substrate, w.Name, w.Substrate)
 	case n.Memory != nil && !n.AnyMachine && n.Memory.GetMachine() != w.Machine:
 		return fault.New(fault.SnapshotIncompatible, "the sandbox's memory maps the files of another machine than worker %s's; %s", w.Name, offer)
 	case n.Memory != nil && n.Memory.GetRuntime() != w.Runtime:

@@ -53,6 +53,7 @@ func (d *driver) occupy(ctx context.Context, compiled *terms.Compiled, load func
 		return err
 	}
 	need := fleet.Need{Sandbox: d.sandbox.ID(), Worker: operation.Worker, Avoid: operation.Avoid, AnyMachine: d.sandbox.Settings.Root.HasImage()}
+	need.Substrate = d.sandbox.Settings.Root.Substrate
 	if need.Worker, err = pinned(d.sandbox, need.Worker); err != nil {
 		return err
 	}

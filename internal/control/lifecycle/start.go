@@ -30,6 +30,9 @@ func (d *driver) startRequest(activation *pb.Activation, compiled *terms.Compile
 		Activation: activation, RootCertificate: root.PEM(), Limits: wireLimits(sandbox.Limits),
 		Asks: compiled.GivesHostsQuestions(), Session: sandbox.Session, Snapshot: manifest,
 	}
+	for _, kind := range compiled.Terms.Policy.Drivers() {
+		request.Drivers = append(request.Drivers, string(kind))
+	}
 	request.Image, request.Defaults = wireRoot(sandbox.Settings.Root)
 	for _, mount := range sandbox.Settings.Volumes {
 		request.Volumes = append(request.Volumes, &pb.Mount{Source: mount.Volume, Destination: mount.Path, Writable: true})

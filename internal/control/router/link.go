@@ -7,6 +7,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/grant"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/wire/guard"
@@ -59,6 +60,13 @@ func (l Link) Connect(ctx context.Context, port grant.Port) (relay.Tunnel, error
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	return relay.OpenTunnel(ctx, caller{l, grant.Grant{Purpose: grant.Ports, Port: port}}, workerURL+guard.PortPath(port), nil)
+}
+
+// Drive opens a connection to a driver, as the link's step.
+func (l Link) Drive(ctx context.Context, kind capability.Type) (relay.Tunnel, error) {
+	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
+	defer cancel()
+	return relay.OpenTunnel(ctx, caller{l, grant.Grant{Purpose: grant.Drivers}}, workerURL+guard.DriverService+string(kind), nil)
 }
 
 // Flush returns when what the execution has journalled so far is in the ledger.

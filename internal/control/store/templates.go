@@ -13,6 +13,8 @@ type Root struct {
 	Workdir string            `json:"workdir,omitempty"`
 	Env     map[string]string `json:"env,omitempty"`
 	Limits  Limits            `json:"limits,omitzero"`
+	// Substrate is empty if any will do.
+	Substrate string `json:"substrate,omitempty"`
 	// Labels are those of the runs that built it.
 	Labels []string `json:"labels,omitempty"`
 }

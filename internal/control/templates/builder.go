@@ -42,6 +42,7 @@ func (b *builder) build(ctx context.Context) (err error) {
 		return err
 	}
 	root := &b.content.Root
+	root.Substrate = cmp.Or(r.Substrate, root.Substrate)
 	root.User, root.Limits = cmp.Or(r.User, root.User), store.Limits(r.Limits).Or(b.record.Limits).Or(root.Limits)
 	if b.content.Shell = cmp.Or(r.Shell, b.content.Shell, "/bin/sh"); r.Start != "" {
 		b.content.Start, b.content.Ready = r.Start, r.Ready

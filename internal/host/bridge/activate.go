@@ -112,10 +112,13 @@ func (b *Bridge) begin(ctx context.Context, activation *pb.Activation, held hold
 	s.gateway, err = gateway.New(gateway.Config{
 		Issuer: certs.Issuer{CertificateDER: activation.GetIssuerCertificate(), KeyDER: activation.GetIssuerKey()},
 		Owner:  b.findOwner, Record: b.record, Spend: b.spend, Hold: b.hold,
-		Gate: b.door.awaitTraffic, Names: b.config.Heritage.GetNames(), Used: used,
+		Gate: b.door.awaitTraffic, Drive: b.drive, Names: b.config.Heritage.GetNames(), Used: used,
 	})
 	if err != nil {
 		return "", fmt.Errorf("start the gateway: %w", err)
+	}
+	if s.seats, err = b.seatDrivers(ctx, settings, s.gateway); err != nil {
+		return "", err
 	}
 	for _, inherited := range b.config.Heritage.GetSteps() {
 		if inherited.GetEnded() {
@@ -156,7 +159,7 @@ func (b *Bridge) record(r gateway.Record) error {
 		kind = ledger.Denial
 	}
 	err := b.config.Journal.Record(ledger.Observation{Kind: kind, Step: r.Owner.Step, Action: ledger.Action{
-		Command: r.Owner.Command, Protocol: r.Protocol, Method: r.Method, Host: r.Host, Port: r.Port, Path: r.Path,
+		Command: r.Owner.Command, Driver: string(r.Annex), Protocol: r.Protocol, Method: r.Method, Host: r.Host, Port: r.Port, Path: r.Path,
 		Query: r.Query, MCP: r.MCP, Tool: r.Tool, BytesOut: r.BytesOut, Sums: r.Sums, Credential: r.Credential,
 		Code: r.Code, Reason: r.Reason, Needs: r.Needs,
 	}})

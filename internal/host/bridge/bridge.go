@@ -15,9 +15,11 @@ import (
 	"connectrpc.com/connect"
 	"golang.org/x/time/rate"
 
+	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/grant"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/authority/signing"
+	"github.com/writ-sandbox/writ/internal/host/driver"
 	"github.com/writ-sandbox/writ/internal/host/journal"
 	"github.com/writ-sandbox/writ/internal/host/substrate"
 	"github.com/writ-sandbox/writ/internal/wire/guard"
@@ -45,7 +47,9 @@ type Config struct {
 	Freezer    substrate.Freezer
 	SaveDir    *os.Root
 	// Heritage has only a marker, unless the guest's memory was restored.
-	Heritage *pb.HostState
+	Heritage        *pb.HostState
+	Annexes         map[capability.Type]Annex
+	RootCertificate []byte
 }
 
 // Bridge has no identity, and admits nothing, until it is activated.
@@ -76,8 +80,7 @@ func New(config Config) http.Handler {
 	}
 	b.questions.outbox, b.questions.waiting = make(chan *pb.Ask), map[uint64]waiter{}
 	b.keys.Store(&signing.KeySet{})
-	b.guest = pb.NewGuestServiceClient(guard.Caller{Transport: config.Guest}, "http://guest",
-		connect.WithReadMaxBytes(layout.MaxMessage), connect.WithAcceptCompression("gzip", nil, nil))
+	b.guest = driver.Guest{Transport: config.Guest}.Scopes()
 	mux := http.NewServeMux()
 	mux.Handle(pb.NewHostServiceHandler(b, guard.Uncompressed))
 	_, stepHandler := pb.NewStepServiceHandler(stepService{b}, guard.Uncompressed)
@@ -91,6 +94,7 @@ func New(config Config) http.Handler {
 	guard.Protect(mux, b, guard.CommandService, http.HandlerFunc(b.relayToGuest))
 	guard.Protect(mux, b, guard.FileService, http.HandlerFunc(b.relayToGuest))
 	guard.Protect(mux, b, guard.PortService, http.HandlerFunc(b.connectPort))
+	guard.Protect(mux, b, guard.DriverService, http.HandlerFunc(b.connectDriver))
 	return mux
 }
 

@@ -34,6 +34,7 @@ type steps struct {
 	guest      pb.GuestServiceClient
 	gateway    *gateway.Gateway
 	journal    *journal.Journal
+	seats      seats
 	endSandbox func(reason string)
 	// thawed is read-locked around what the guest has a deadline for, and locked while the guest is frozen.
 	thawed sync.RWMutex
@@ -176,6 +177,7 @@ func (s *steps) readopt(st *step, id string, pid int) error {
 func (s *steps) narrow(st *step, held holding) {
 	st.revision = held.Terms.Revision
 	s.setAuthority(st, portAuthority(held.Terms))
+	s.seats.narrow(held.Step, held.Terms.Authority)
 	s.gateway.Narrow(held.Step, held.Terms.Authority, upstreams(held.Terms, held.credentials))
 }
 
@@ -225,7 +227,7 @@ func (s *steps) install(st *step, held grant.Grant, credentials map[string]*pb.C
 	}
 	s.setAuthority(st, portAuthority(held.Terms))
 	s.gateway.Open(held.Step, authority, upstreams(held.Terms, credentials))
-	return nil
+	return s.seats.take(ctx, held.Step, authority)
 }
 
 func upstreams(terms *grant.Terms, credentials map[string]*pb.Credential) map[string]gateway.Upstream {
@@ -244,6 +246,7 @@ func upstreams(terms *grant.Terms, credentials map[string]*pb.Credential) map[st
 func (s *steps) disown(id string) {
 	st := s.lookup(id)
 	st.disowned.Store(true)
+	s.seats.cut(id)
 	s.gateway.End(id)
 	s.setAuthority(st, nil)
 	go s.close(id) // its failure ends the sandbox
@@ -266,9 +269,13 @@ func (s *steps) closeLocked(id string, st *step) error {
 	if st.expiry != nil {
 		st.expiry.Stop()
 	}
+	s.seats.cut(id)
 	s.gateway.End(id)
 	s.setAuthority(st, nil)
 	s.setDeadline(st, time.Time{})
+	releasing, released := context.WithTimeout(context.Background(), GuestDeadline)
+	defer released()
+	releaseErr := s.seats.leave(releasing, id)
 	s.journal.Settle()
 	s.thawed.RLock()
 	defer s.thawed.RUnlock()
@@ -281,7 +288,8 @@ func (s *steps) closeLocked(id string, st *step) error {
 
 	ctx, cancel := context.WithTimeout(context.Background(), GuestDeadline)
 	defer cancel()
-	if _, err := s.guest.CloseScope(ctx, &pb.CloseScopeRequest{Step: id}); err != nil {
+	if _, err := s.guest.CloseScope(ctx, &pb.CloseScopeRequest{Step: id}); err != nil || releaseErr != nil {
+		err = errors.Join(err, releaseErr)
 		st.closeErr = connect.NewError(connect.CodeUnavailable, fmt.Errorf("the guest did not end the step: %w", err))
 		s.endSandbox("its guest did not confirm the end of a step")
 	}

@@ -25,7 +25,7 @@ type halfCloser interface {
 }
 
 // accept admits one attempt to connect, and returns when the connection is gone.
-func (g *Gateway) accept(attempt *link.Attempt) {
+func (g *Gateway) accept(from source, attempt *link.Attempt) {
 	refuse := func(limit int, what string) {
 		r := Record{Protocol: protocolTCP, Host: g.hostAt(attempt.Destination.Addr()), Port: int(attempt.Destination.Port())}
 		g.nobody.recordRefusal(r, overLimit(limit, what))
@@ -41,7 +41,7 @@ func (g *Gateway) accept(attempt *link.Attempt) {
 		return
 	}
 	// Asking before the SYN is answered ties the owner to the socket that completes the handshake.
-	c := g.identify(attempt.Source, attempt.Destination)
+	c := g.identify(from, attempt.Source, attempt.Destination)
 	guest, err := attempt.Accept()
 	g.handshakes.give()
 	if err == nil {
@@ -54,10 +54,11 @@ func overLimit(limit int, what string) *capability.Denial {
 }
 
 // identify binds a connection to its destination and, for good, to its step.
-func (g *Gateway) identify(source, destination netip.AddrPort) *connection {
+func (g *Gateway) identify(from source, source, destination netip.AddrPort) *connection {
 	c := &connection{
 		gateway:   g,
 		step:      g.nobody,
+		annex:     from.annex,
 		host:      g.hostAt(destination.Addr()),
 		port:      int(destination.Port()),
 		hostFixed: resolver.Range.Contains(destination.Addr()),
@@ -68,7 +69,7 @@ func (g *Gateway) identify(source, destination netip.AddrPort) *connection {
 	}
 	ctx, cancel := context.WithTimeout(g.nobody.ctx, OwnerTimeout)
 	defer cancel()
-	owner, err := g.config.Owner(ctx, source, destination)
+	owner, err := from.owner(ctx, source, destination)
 	if err != nil {
 		c.disown(CodeUnknownOwner, "no known process owns the connection")
 		return c

@@ -36,12 +36,12 @@ func isUngranted(denial *capability.Denial) bool {
 func (u *use) admitTo(s *step, owner Owner, ask question) *capability.Denial {
 	for {
 		granted := s.currentGrant()
-		permit, denial := ask(granted)
+		permit, denial := ask(granted.of(u.connection))
 		if denial != nil {
 			return denial
 		}
 		if s.holdUnder(granted, u) {
-			u.step, u.grant, u.permit, u.record.Owner = s, granted, permit, owner
+			u.step, u.grant, u.permit, u.record.Owner = s, granted.of(u.connection), permit, owner
 			return nil
 		}
 	}

@@ -55,7 +55,7 @@ func pipeWorld(t *testing.T, upstream http.HandlerFunc, adjust ...func(*Config))
 func (w *world) pipeTo(port uint16) net.Conn {
 	near, far := net.Pipe()
 	w.t.Cleanup(func() { _ = near.Close() })
-	c := w.identify(netip.AddrPort{}, netip.AddrPortFrom(must(w.resolver.Address("api.test")), port))
+	c := w.identify(source{owner: w.config.Owner}, netip.AddrPort{}, netip.AddrPortFrom(must(w.resolver.Address("api.test")), port))
 	go c.serve(pipeConn{far})
 	return near
 }

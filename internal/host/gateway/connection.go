@@ -14,6 +14,7 @@ type connection struct {
 	gateway *Gateway
 	guest   guestConn
 	isDNS   bool
+	annex   capability.Type
 
 	step  *step
 	owner Owner
@@ -57,6 +58,9 @@ func (c *connection) serve(guest guestConn) {
 		c.gateway.resolver.ServeStream(guest)
 		return
 	}
+	if c.drive() {
+		return
+	}
 	if c.gateway.network.Load().filter.Refuses(c.host) {
 		c.reset(protocolTCP, filtered())
 		return
@@ -75,7 +79,7 @@ func (c *connection) serve(guest guestConn) {
 
 // reachesHTTP reports whether some request on the connection may be allowed. It only chooses how to listen.
 func (c *connection) reachesHTTP() bool {
-	return slices.ContainsFunc(append(c.gateway.loansTo(c), c.step), func(s *step) bool { return s.currentGrant().ReachesHTTP(c.host, c.port) })
+	return slices.ContainsFunc(append(c.gateway.loansTo(c), c.step), func(s *step) bool { return s.currentGrant().of(c).ReachesHTTP(c.host, c.port) })
 }
 
 // inspect serves HTTP, inside at most one layer of TLS, and refuses anything else with notOpaque.
@@ -100,5 +104,5 @@ func (c *connection) reset(protocol string, denial *capability.Denial) {
 }
 
 func (c *connection) newRecord(protocol string) Record {
-	return Record{Owner: c.owner, Protocol: protocol, Host: c.host, Port: c.port}
+	return Record{Owner: c.owner, Annex: c.annex, Protocol: protocol, Host: c.host, Port: c.port}
 }

@@ -57,6 +57,8 @@ type Config struct {
 
 	// Gate waits while no traffic may pass, or until ctx ends. Without it, traffic always may.
 	Gate func(ctx context.Context) error
+	// Drive serves a connection to a driver until either ends. It returns false at once if the sandbox has no such driver.
+	Drive func(ctx context.Context, kind capability.Type, owner Owner, conn net.Conn) bool
 	// Names and Used, which is by step, come from the gateway that a snapshot was taken behind.
 	Names []string
 	Used  map[string][]byte
@@ -84,7 +86,7 @@ type Gateway struct {
 
 	mu     sync.Mutex
 	closed bool
-	link   *link.Link
+	links  map[capability.Type]*link.Link
 	steps  map[string]*step
 }
 
@@ -112,6 +114,7 @@ func New(config Config) (*Gateway, error) {
 		heldRequests:        make(quota, MaxHeldRequests),
 		parsers:             make(quota, maxParsers),
 		steps:               map[string]*step{},
+		links:               map[capability.Type]*link.Link{},
 	}
 	if _, err := g.leaves.get(GatewayAddress.String()); err != nil {
 		return nil, fmt.Errorf("the gateway's issuer cannot sign: %w", err)
@@ -130,19 +133,25 @@ func New(config Config) (*Gateway, error) {
 // Attach serves the guest at the other end of an AF_PACKET socket that has
 // PACKET_VNET_HDR set. It uses a duplicate, so the caller should close its own.
 func (g *Gateway) Attach(packetSocketFD int) error {
+	return g.attach(packetSocketFD, source{owner: g.config.Owner})
+}
+
+func (g *Gateway) attach(packetSocketFD int, from source) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.closed || g.link != nil {
+	if g.closed || g.links[from.annex] != nil {
 		return errors.New("the gateway is closed or already attached")
 	}
-	var err error
-	g.link, err = link.Attach(packetSocketFD, link.Handlers{
-		TCP: g.accept,
+	attached, err := link.Attach(packetSocketFD, link.Handlers{
+		TCP: func(attempt *link.Attempt) { g.accept(from, attempt) },
 		// The surplus leaves room to refuse attempts aloud, rather than drop them.
 		MaxAttempts: 2 * MaxPendingHandshakes,
 		DNS:         g.resolver.Answer,
 		RefusedUDP:  g.recordRefusedDatagram,
 	})
+	if err == nil {
+		g.links[from.annex] = attached
+	}
 	return err
 }
 
@@ -224,7 +233,6 @@ func (g *Gateway) shutDown() error {
 	for _, s := range g.steps {
 		steps = append(steps, s)
 	}
-	attached := g.link
 	g.mu.Unlock()
 
 	for _, s := range steps {
@@ -234,7 +242,7 @@ func (g *Gateway) shutDown() error {
 		s.wait()
 	}
 	err := g.server.stop()
-	if attached != nil {
+	for _, attached := range g.links {
 		err = errors.Join(err, attached.Close())
 	}
 	return err

@@ -12,6 +12,8 @@ type grant struct {
 	metering  capability.Metering
 	limited   []capability.Capability
 	upstreams map[string]upstream
+	// browsing is what it lets its browser send, or nil.
+	browsing *grant
 }
 
 var noGrant = newGrant(capability.Authority{}, nil)
@@ -20,6 +22,9 @@ func newGrant(authority capability.Authority, upstreams map[string]Upstream) *gr
 	g := &grant{Checker: authority.Prepare(), metering: authority.Metering, upstreams: make(map[string]upstream, len(upstreams))}
 	for host, u := range upstreams {
 		g.upstreams[host] = parseUpstream(host, u)
+	}
+	if capability.Names(authority.Allow, capability.Browser) {
+		g.browsing = newGrant(authority.Browsing(), upstreams)
 	}
 	held := authority.Allow
 	if authority.Within != nil {

@@ -19,7 +19,8 @@ type Record struct {
 	Denied bool
 	// Owner has no Step when the process is unknown or its step is not open.
 	Owner      Owner
-	Protocol   string // http, tcp, tls or udp
+	Annex      capability.Type // the driver whose guest it came from, if any
+	Protocol   string          // http, tcp, tls or udp
 	Method     string
 	Host       string
 	Port       int

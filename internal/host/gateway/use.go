@@ -115,7 +115,7 @@ func (s *step) narrow() {
 	}
 	var cut []*use
 	for _, u := range uses {
-		if _, denial := u.ask(granted); denial != nil {
+		if _, denial := u.ask(granted.of(u.connection)); denial != nil {
 			u.Reset()
 			cut = append(cut, u)
 		}

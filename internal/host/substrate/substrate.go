@@ -12,6 +12,7 @@ import (
 // Substrate boots guests. Its processes are the host's children, and end with it.
 type Substrate interface {
 	// Boot runs inside the host's jail, before the host gives up its privileges.
+	// It is called for a sandbox and each of its annexes at once, with a StateDir for each.
 	Boot(spec Spec) (*Machine, error)
 }
 

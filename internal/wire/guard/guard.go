@@ -38,12 +38,15 @@ const (
 	FileService    = "/" + pb.FileServiceName + "/"
 	// PortService has no messages: the bodies of a call are the two directions of a connection.
 	PortService = "/writ.v1.PortService/"
+	// DriverService is likewise, and is followed by a driver's type.
+	DriverService = "/writ.v1.DriverService/"
 )
 
 // Purposes gives the purpose that each service's grants must have.
 var Purposes = map[string]grant.Purpose{
 	WorkerService: grant.Lifecycle, StepService: grant.Steps, CommandService: grant.Commands, FileService: grant.Files,
-	PortService: grant.Ports,
+	PortService:   grant.Ports,
+	DriverService: grant.Drivers,
 }
 
 // PortPath is the call that connects to a port.

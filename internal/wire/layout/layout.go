@@ -54,5 +54,8 @@ const (
 	ConnectPattern = "POST " + ConnectPrefix + "{port}"
 )
 
+// SocketPath, with a name as its query, is that call for an abstract Unix socket.
+const SocketPath = "/socket"
+
 // EndOfLifetime is the reason that a host gives when its sandbox's time is up.
 const EndOfLifetime = "its lifetime ended"

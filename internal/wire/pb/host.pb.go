@@ -7,11 +7,12 @@
 package pb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -87,8 +88,10 @@ type Boot struct {
 	// The steps whose processes survive a restore.
 	KeptSteps []string `protobuf:"bytes,9,rep,name=kept_steps,json=keptSteps,proto3" json:"kept_steps,omitempty"`
 	// The file of an EROFS image, or empty for the machine's own programs.
-	Image         string    `protobuf:"bytes,10,opt,name=image,proto3" json:"image,omitempty"`
-	Defaults      *Defaults `protobuf:"bytes,11,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	Image    string    `protobuf:"bytes,10,opt,name=image,proto3" json:"image,omitempty"`
+	Defaults *Defaults `protobuf:"bytes,11,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	// The types of the drivers, each of which gets a guest of its own.
+	Drivers       []string `protobuf:"bytes,12,rep,name=drivers,proto3" json:"drivers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -196,6 +199,13 @@ func (x *Boot) GetImage() string {
 func (x *Boot) GetDefaults() *Defaults {
 	if x != nil {
 		return x.Defaults
+	}
+	return nil
+}
+
+func (x *Boot) GetDrivers() []string {
+	if x != nil {
+		return x.Drivers
 	}
 	return nil
 }
@@ -1621,7 +1631,7 @@ var File_writ_v1_host_proto protoreflect.FileDescriptor
 
 const file_writ_v1_host_proto_rawDesc = "" +
 	"\n" +
-	"\x12writ/v1/host.proto\x12\awrit.v1\x1a\x13writ/v1/guest.proto\"\x86\x03\n" +
+	"\x12writ/v1/host.proto\x12\awrit.v1\x1a\x13writ/v1/guest.proto\"\xa0\x03\n" +
 	"\x04Boot\x12\x1c\n" +
 	"\tsubstrate\x18\x01 \x01(\tR\tsubstrate\x12\x1c\n" +
 	"\tdirectory\x18\x02 \x01(\tR\tdirectory\x12!\n" +
@@ -1635,7 +1645,8 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"kept_steps\x18\t \x03(\tR\tkeptSteps\x12\x14\n" +
 	"\x05image\x18\n" +
 	" \x01(\tR\x05image\x12-\n" +
-	"\bdefaults\x18\v \x01(\v2\x11.writ.v1.DefaultsR\bdefaults\"\x88\x01\n" +
+	"\bdefaults\x18\v \x01(\v2\x11.writ.v1.DefaultsR\bdefaults\x12\x18\n" +
+	"\adrivers\x18\f \x03(\tR\adrivers\"\x88\x01\n" +
 	"\tHostState\x12\x16\n" +
 	"\x06marker\x18\x01 \x01(\fR\x06marker\x12\x14\n" +
 	"\x05names\x18\x02 \x03(\tR\x05names\x12(\n" +

@@ -7,11 +7,12 @@
 package pb
 
 import (
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
+
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -173,8 +174,10 @@ type StartRequest struct {
 	// Their sources are the IDs of volumes.
 	Volumes []*Mount `protobuf:"bytes,8,rep,name=volumes,proto3" json:"volumes,omitempty"`
 	// Unset for the machine's own programs.
-	Image         *Image    `protobuf:"bytes,9,opt,name=image,proto3" json:"image,omitempty"`
-	Defaults      *Defaults `protobuf:"bytes,10,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	Image    *Image    `protobuf:"bytes,9,opt,name=image,proto3" json:"image,omitempty"`
+	Defaults *Defaults `protobuf:"bytes,10,opt,name=defaults,proto3" json:"defaults,omitempty"`
+	// As in Boot.
+	Drivers       []string `protobuf:"bytes,11,rep,name=drivers,proto3" json:"drivers,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -275,6 +278,13 @@ func (x *StartRequest) GetImage() *Image {
 func (x *StartRequest) GetDefaults() *Defaults {
 	if x != nil {
 		return x.Defaults
+	}
+	return nil
+}
+
+func (x *StartRequest) GetDrivers() []string {
+	if x != nil {
+		return x.Drivers
 	}
 	return nil
 }
@@ -1434,7 +1444,7 @@ const file_writ_v1_worker_proto_rawDesc = "" +
 	"\x04Part\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x12\n" +
 	"\x04size\x18\x02 \x01(\x03R\x04size\x12\x16\n" +
-	"\x06sha256\x18\x03 \x01(\fR\x06sha256\"\x9c\x03\n" +
+	"\x06sha256\x18\x03 \x01(\fR\x06sha256\"\xb6\x03\n" +
 	"\fStartRequest\x123\n" +
 	"\n" +
 	"activation\x18\x01 \x01(\v2\x13.writ.v1.ActivationR\n" +
@@ -1448,7 +1458,8 @@ const file_writ_v1_worker_proto_rawDesc = "" +
 	"\avolumes\x18\b \x03(\v2\x0e.writ.v1.MountR\avolumes\x12$\n" +
 	"\x05image\x18\t \x01(\v2\x0e.writ.v1.ImageR\x05image\x12-\n" +
 	"\bdefaults\x18\n" +
-	" \x01(\v2\x11.writ.v1.DefaultsR\bdefaults\"D\n" +
+	" \x01(\v2\x11.writ.v1.DefaultsR\bdefaults\x12\x18\n" +
+	"\adrivers\x18\v \x03(\tR\adrivers\"D\n" +
 	"\x05Image\x12\x12\n" +
 	"\x04blob\x18\x01 \x01(\tR\x04blob\x12'\n" +
 	"\acontent\x18\x02 \x01(\v2\r.writ.v1.PartR\acontent\"\x0f\n" +

@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/sentry/vfs"
@@ -25,9 +26,6 @@ import (
 	"github.com/writ-sandbox/writ/internal/host/substrate"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
-
-// Name is the substrate's name in a route.
-const Name = "gvisor"
 
 // maxConsole is how much of what runsc and the guest print is kept.
 const maxConsole = 16 << 10
@@ -39,7 +37,7 @@ type Substrate struct{}
 
 // Boot returns when the agent has been started.
 func (Substrate) Boot(spec substrate.Spec) (*substrate.Machine, error) {
-	const bundle = "/tmp/bundle"
+	bundle := "/tmp/bundle-" + filepath.Base(spec.StateDir)
 	if _, mended := any((*vfs.Dentry)(nil)).(interface{ IsMountPoint() bool }); !mended {
 		return nil, errors.New("writ-host was built without its changes to gVisor, which keep steps apart: build it with make")
 	}
@@ -49,7 +47,7 @@ func (Substrate) Boot(spec substrate.Spec) (*substrate.Machine, error) {
 	}
 	encoded, err := json.Marshal(config)
 	err = errors.Join(err, os.Mkdir(bundle, 0o700), os.WriteFile(bundle+"/config.json", encoded, 0o600),
-		installIDMappers(spec.Root), showLimits(spec.Limits))
+		prepare(spec))
 	if err != nil {
 		return nil, err
 	}
@@ -95,6 +93,17 @@ func (Substrate) Boot(spec substrate.Spec) (*substrate.Machine, error) {
 	kernel, err := client.ConnectTo(filepath.Join(spec.StateDir, "runsc", "runsc-"+containerID+".sock"))
 	machine.Freezer = freezer{kernel, 2 * spec.Limits.GetDiskBytes()}
 	return machine, err
+}
+
+var prepared struct {
+	sync.Once
+	err error
+}
+
+// prepare writes what all of a host's guests share.
+func prepare(spec substrate.Spec) error {
+	prepared.Do(func() { prepared.err = errors.Join(installIDMappers(spec.Root), showLimits(spec.Limits)) })
+	return prepared.err
 }
 
 func rootless() bool { return os.Geteuid() != 0 }
