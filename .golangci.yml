@@ -55,6 +55,16 @@ linters:
           list-mode: lax
           allow: [github.com/writ-sandbox/writ/internal/authority, github.com/writ-sandbox/writ/internal/wire, github.com/writ-sandbox/writ/internal/worker]
           deny: *writ
+        gate:
+          files: ["**/internal/gate/**"]
+          list-mode: lax
+          allow:
+            - github.com/writ-sandbox/writ/internal/authority
+            - github.com/writ-sandbox/writ/internal/gate
+            - github.com/writ-sandbox/writ/internal/host/journal
+            - github.com/writ-sandbox/writ/internal/wire
+            - github.com/writ-sandbox/writ/internal/worker/uplink
+          deny: *writ
         control:
           files: ["**/internal/control/**"]
           list-mode: lax
