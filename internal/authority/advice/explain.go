@@ -118,8 +118,7 @@ func (d *Document) labelsAfter(request policy.Request, state policy.State, decis
 	for _, i := range capability.NewIndex(capabilities(entries)).Overlapping(request.Capabilities) {
 		labels = append(labels, entries[i].Labels...)
 	}
-	slices.Sort(labels)
-	return slices.Compact(labels)
+	return policy.SortedSet(labels)
 }
 
 func (d *Document) entries() []entry { return slices.Concat(d.scope, d.standing, d.everyStep) }

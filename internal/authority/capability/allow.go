@@ -95,7 +95,7 @@ func shellQuote(s string) string {
 //	read DIR
 //	write DIR
 //	root
-//	browser ACTION[,ACTION...] URL... [OPTION...]
+//	browser [ACTION[,ACTION...] URL...] [OPTION...]
 //	desktop ACTION[,ACTION...] APP[,APP...] [OPTION...]
 //	robot ARM OPTION...
 //
@@ -112,7 +112,8 @@ func ParseAllow(text string) (Capability, error) {
 	return c, nil
 }
 
-var errAllowSyntax = errors.New("write 'GET host/path', 'tcp host:port', 'mcp host tool', 'port 8080', 'read DIR', 'write DIR' or 'root'")
+var errAllowSyntax = errors.New("write 'GET host/path', 'tcp host:port', 'mcp host tool', 'port 8080', 'read DIR', 'write DIR', 'root', " +
+	"'browser navigate host/path', 'desktop pointer,keyboard app' or 'robot arm workspace=...'")
 
 // isKeyword reports whether a word starts a form of ParseAllow other than http.
 func isKeyword(word string) bool {

@@ -361,7 +361,7 @@ func (c Capability) grantsNothing() bool {
 	case TCP, ServicePort:
 		return len(c.Ports) == 0
 	case Browser, Desktop:
-		return len(c.Actions) == 0 || len(*c.targets()) == 0
+		return (len(c.Actions) == 0 || len(*c.targets()) == 0) && len(c.Subresources) == 0
 	case Robot:
 		return len(c.Workspace) == 0
 	default:

@@ -95,7 +95,9 @@ func (m *comparison) containing(c *entry, p part) [][]*entry {
 		})
 	case Root:
 		found = m.index.roots
-	case Browser, Desktop, Robot:
+	case Browser:
+		return m.containingURL(p.method, p.path)
+	case Desktop, Robot:
 		found = m.containingDriver(c, p)
 	}
 	m.work.spend(len(found))

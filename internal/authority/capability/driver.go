@@ -22,6 +22,9 @@ const (
 // Subresource is what a page loads. A capability does not list it, since its URLs and subresources imply it.
 const Subresource = "subresource"
 
+// DriverDomain ends the names by which a sandbox reaches its drivers.
+const DriverDomain = ".writ"
+
 // MaxDriverItems bounds each list of a driver's capability.
 const MaxDriverItems = 64
 
@@ -30,15 +33,19 @@ var actionsOf = map[Type][]string{
 	Desktop: {Screenshot, Pointer, Keyboard, Clipboard, Launch},
 }
 
+// Actions lists those of a browser or a desktop.
+func (t Type) Actions() []string { return slices.Clone(actionsOf[t]) }
+
 // IsDriver reports whether a driver enforces the type, which one step at a time can hold.
 func (t Type) IsDriver() bool { return t == Browser || t == Desktop || t == Robot }
 
 // IsTraffic reports whether the type is for what a process sends out through the gateway, which costs budget.
 func (t Type) IsTraffic() bool { return t == HTTP || t == TCP || t == MCP }
 
-// Names reports whether some capability of the list has the type.
+// Names reports whether some capability of the list grants something of the type.
+// Any scope covers one that grants nothing, so that must not get its step a driver.
 func Names(list []Capability, kind Type) bool {
-	return slices.ContainsFunc(list, func(c Capability) bool { return c.Type == kind })
+	return slices.ContainsFunc(list, func(c Capability) bool { return c.Type == kind && !c.grantsNothing() })
 }
 
 // respelledDriver is respelled for the fields of drivers.
@@ -70,19 +77,15 @@ func (c Capability) respelledDriver() (_ Capability, err error) {
 }
 
 func (c Capability) checkDriverForbid(ambiguous string) error {
-	for field, isEmpty := range map[string]bool{
-		"actions":   c.Actions != nil && len(c.Actions) == 0,
-		"urls":      c.URLs != nil && len(c.URLs) == 0,
-		"apps":      c.Apps != nil && len(c.Apps) == 0,
-		"workspace": c.Workspace != nil && len(c.Workspace) == 0,
-	} {
-		if isEmpty {
-			return fieldErrorf(field, "%s", ambiguous)
-		}
+	if !c.Type.IsDriver() {
+		return nil
 	}
-	for _, field := range []string{"subresources", "region", "keep_out", "max_speed", "max_force"} {
-		if slices.Contains(c.givenFields(), field) {
+	lengths := map[string]int{"actions": len(c.Actions), "urls": len(c.URLs), "apps": len(c.Apps), "arm": len(c.Arm), "workspace": len(c.Workspace)}
+	for _, field := range c.givenFields() {
+		if length, hasMeaning := lengths[field]; !hasMeaning {
 			return fieldErrorf(field, "has no meaning in forbid")
+		} else if length == 0 {
+			return fieldErrorf(field, "%s", ambiguous)
 		}
 	}
 	return nil
@@ -125,110 +128,41 @@ func (x *Index) driversWhere(kind Type, chosen func(Capability) bool) []*entry {
 	return slices.DeleteFunc(slices.Clone(x.drivers), func(e *entry) bool { return e.Type != kind || !chosen(e.Capability) })
 }
 
-// containingDriver is containing for a part of a driver's capability.
+// containingDriver is containing for a part of a desktop or robot capability.
 func (m *comparison) containingDriver(c *entry, p part) []*entry {
 	m.work.spend(len(m.index.drivers))
 	return m.index.driversWhere(c.Type, func(outer Capability) bool {
-		switch c.Type {
-		case Browser:
-			return containsURL(outer.urlsFor(p.method), p.path, m.work)
-		case Desktop:
-			return outer.grantsOnDesktop(p.method, p.path) && outer.Region.orScreen().contains(c.Region.orScreen())
+		if c.Type == Desktop {
+			return m.work.spend(len(outer.Apps)) && outer.grantsOnDesktop(p.method, p.path) && outer.Region.orScreen().contains(c.Region.orScreen())
 		}
-		return outer.containsEnvelope(c.Capability)
+		return outer.Arm == c.Arm && m.work.spend(len(c.Workspace)*(len(outer.Workspace)+len(outer.KeepOut)*(1+len(c.KeepOut)))) && outer.containsEnvelope(c.Capability)
 	})
 }
 
-// forbidsAllOfDriver is forbidsAll for a driver's capability.
+// forbidsAllOfDriver is forbidsAll for a desktop or robot capability.
 func (x *Index) forbidsAllOfDriver(c Capability, work *meter) bool {
 	forbid := make([]Capability, 0, len(x.drivers))
 	for _, e := range x.drivers {
 		forbid = append(forbid, e.Capability)
 	}
-	switch c.Type {
-	case Browser:
+	if c.Type == Desktop {
 		return all(c.Actions, func(action string) bool {
-			own := NewIndex(forbiddenRequests(forbid, action))
-			return all(requestsTo(c.URLs, methodsOf(action)), func(request Capability) bool { return own.forbidsAll(request, work) || x.forbidsAll(request, work) })
-		})
-	case Desktop:
-		return all(c.Actions, func(action string) bool {
-			return all(c.Apps, func(app string) bool { return forbiddingOnDesktop(forbid, action, app) != nil })
+			return all(c.Apps, func(app string) bool {
+				return work.spend(len(forbid)) && forbiddingOnDesktop(forbid, action, app) != nil
+			})
 		})
 	}
 	boxes, whole := forbiddenSpace(forbid, c.Arm)
-	return whole || all(c.Workspace, func(b Box) bool { return b.isInOneOf(boxes) })
+	return whole || all(c.Workspace, func(b Box) bool { return work.spend(len(boxes)) && b.isInOneOf(boxes) })
 }
 
-// overlappingDrivers returns the drivers' entries that share an action with a capability. Traffic and a browser can.
+// overlappingDrivers returns the desktop or robot entries that share an action with a capability, whatever their regions and keep_out.
 func (x *Index) overlappingDrivers(c Capability) []*entry {
-	switch c.Type {
-	case Desktop:
-		return x.driversWhere(Desktop, func(e Capability) bool {
-			return slices.ContainsFunc(c.Actions, func(action string) bool {
-				return slices.Contains(e.Actions, action) && (slices.Contains(c.Apps, AnyApp) || slices.ContainsFunc(c.Apps, e.namesApp))
-			})
-		})
-	case Robot:
-		return x.driversWhere(Robot, func(e Capability) bool {
+	return x.driversWhere(c.Type, func(e Capability) bool {
+		if c.Type == Robot {
 			return e.Arm == c.Arm && slices.ContainsFunc(c.Workspace, func(b Box) bool { return slices.ContainsFunc(e.Workspace, b.meets) })
-		})
-	}
-	requests := c.Requests()
-	return x.driversWhere(Browser, func(e Capability) bool {
-		shared := c.Type == Browser && slices.ContainsFunc(c.Actions, func(action string) bool { return slices.Contains(e.Actions, action) })
-		// Submitting also lets a step read, but an entry about submitting is not about reading.
-		methods := writingMethods
-		if shared || slices.Contains(e.Actions, Navigate) || slices.Contains(e.Actions, Download) {
-			methods = readingMethods
 		}
-		if slices.Contains(e.Actions, Submit) || slices.Contains(e.Actions, Upload) {
-			methods = slices.Concat(methods, writingMethods)
-		}
-		wanted := requests
-		if shared {
-			wanted = slices.Concat(wanted, requestsTo(c.URLs, readingMethods))
-		}
-		return len(NewIndex(slices.Concat(requestsTo(e.URLs, methods), requestsTo(e.Subresources, readingMethods))).Overlapping(wanted)) > 0
+		return slices.ContainsFunc(c.Actions, func(action string) bool { return slices.Contains(e.Actions, action) }) &&
+			(slices.ContainsFunc(c.Apps, e.namesApp) || slices.ContainsFunc(e.Apps, c.namesApp))
 	})
-}
-
-// describeDriver is String for a driver's capability.
-func (c Capability) describeDriver() string {
-	switch c.Type {
-	case Browser:
-		return "browser " + joinOr(c.Actions, ",", "*") + " " + joinOr(c.URLs, " ", anyURL) + c.describeOptions()
-	case Desktop:
-		return "desktop " + joinOr(c.Actions, ",", "*") + " " + joinOr(c.Apps, ",", AnyApp) + c.describeOptions()
-	}
-	return "robot " + joinOr(strings.Fields(c.Arm), "", "*") + c.describeOptions()
-}
-
-// parseDriverAllow takes the words after the type.
-func parseDriverAllow(kind Type, words []string) (Capability, error) {
-	switch {
-	case kind == Browser && len(words) >= 2:
-		return Capability{Type: kind, Actions: strings.Split(words[0], ","), URLs: words[1:]}, nil
-	case kind == Desktop && len(words) == 2:
-		return Capability{Type: kind, Actions: strings.Split(words[0], ","), Apps: strings.Split(words[1], ",")}, nil
-	case kind == Robot && len(words) == 1:
-		return Capability{Type: kind, Arm: words[0]}, nil
-	}
-	return Capability{}, fmt.Errorf("write %s", map[Type]string{
-		Browser: "'browser navigate,submit host/path'",
-		Desktop: "'desktop pointer,keyboard app,app'",
-		Robot:   `'robot arm workspace=[{"min":[0,0,0],"max":[1,1,1]}] max_speed=0.25 max_force=40'`,
-	}[kind])
-}
-
-type option struct {
-	name  string
-	value any
-}
-
-func (c *Capability) driverOptions() []option {
-	return []option{
-		{"subresources", &c.Subresources}, {"region", &c.Region},
-		{"workspace", &c.Workspace}, {"keep_out", &c.KeepOut}, {"max_speed", &c.MaxSpeed}, {"max_force", &c.MaxForce},
-	}
 }

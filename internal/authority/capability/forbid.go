@@ -189,7 +189,9 @@ func (x *Index) forbidsAll(c Capability, work *meter) bool {
 		return slices.ContainsFunc(x.mounts.along(nil, mountSegments(c.Mount)), func(e *entry) bool { return e.accessLeft(c.Mount) < c.Mode.access() })
 	case Root:
 		return len(x.roots) > 0
-	case Browser, Desktop, Robot:
+	case Browser:
+		return x.forbidsAllBrowsing(c, work)
+	case Desktop, Robot:
 		return x.forbidsAllOfDriver(c, work)
 	}
 	return false

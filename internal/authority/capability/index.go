@@ -14,7 +14,8 @@ type Index struct {
 	services []*entry
 	roots    []*entry
 	drivers  []*entry
-	limited  bool // whether any entry is
+	browsers *browserIndex // nil if there is no driver
+	limited  bool          // whether any entry is
 	hasMCP   bool
 }
 
@@ -54,27 +55,34 @@ func (e *entry) queryOn(path reading) *constraints {
 func NewIndex(entries []Capability) *Index {
 	x := &Index{hosts: map[string]*hostEntries{}}
 	for i, c := range entries {
-		e := newEntry(c, i)
-		x.limited = x.limited || c.IsLimited()
-		x.hasMCP = x.hasMCP || c.Type == MCP
-		switch c.Type {
-		case HTTP, TCP, MCP:
-			host := cmp.Or(c.Host, anyHost)
-			if x.hosts[host] == nil {
-				x.hosts[host] = &hostEntries{}
-			}
-			x.hosts[host].add(e)
-		case ServicePort:
-			x.services = append(x.services, e)
-		case FS:
-			x.mounts.add(mountSegments(c.Mount), e)
-		case Root:
-			x.roots = append(x.roots, e)
-		case Browser, Desktop, Robot:
-			x.drivers = append(x.drivers, e)
-		}
+		x.add(c, i)
+	}
+	if x.drivers != nil {
+		x.browsers = indexBrowsers(x.drivers)
 	}
 	return x
+}
+
+func (x *Index) add(c Capability, position int) {
+	e := newEntry(c, position)
+	x.limited = x.limited || c.IsLimited()
+	x.hasMCP = x.hasMCP || c.Type == MCP
+	switch c.Type {
+	case HTTP, TCP, MCP:
+		host := cmp.Or(c.Host, anyHost)
+		if x.hosts[host] == nil {
+			x.hosts[host] = &hostEntries{}
+		}
+		x.hosts[host].add(e)
+	case ServicePort:
+		x.services = append(x.services, e)
+	case FS:
+		x.mounts.add(mountSegments(c.Mount), e)
+	case Root:
+		x.roots = append(x.roots, e)
+	case Browser, Desktop, Robot:
+		x.drivers = append(x.drivers, e)
+	}
 }
 
 func (h *hostEntries) add(e *entry) {

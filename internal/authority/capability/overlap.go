@@ -7,8 +7,9 @@ import (
 
 // Overlaps reports whether some action could be allowed by both. It errs only
 // towards true: paths match as loosely as in forbid, and matchers are ignored.
-func Overlaps(a, b Capability) bool {
-	return len(NewIndex([]Capability{a}).Overlapping([]Capability{b})) > 0
+// The order matters only for a browser that may submit: as a grant it also reads, and as an entry it is not about reading.
+func Overlaps(grant, entry Capability) bool {
+	return len(NewIndex([]Capability{entry}).Overlapping([]Capability{grant})) > 0
 }
 
 // ArgumentsExclude reports whether both constrain some argument, and no value of it satisfies both.
@@ -26,17 +27,20 @@ func ArgumentsExclude(a, b Capability) bool {
 
 // Overlapping returns, in order, the positions of the entries that overlap any of wanted.
 func (x *Index) Overlapping(wanted []Capability) []int {
+	var positions []int
 	found := map[*entry]bool{}
 	for _, c := range wanted {
 		var entries []*entry
 		switch c.Type {
-		case HTTP, TCP, MCP, Browser, Desktop, Robot:
+		case HTTP, TCP, MCP, Browser:
 			for _, request := range c.Requests() {
 				x.markOverlappingTraffic(request, found)
 			}
-			if len(x.drivers) > 0 {
-				entries = x.overlappingDrivers(c)
+			if x.browsers != nil {
+				positions = append(positions, x.browsers.overlapping(c)...)
 			}
+		case Desktop, Robot:
+			entries = x.overlappingDrivers(c)
 		case ServicePort:
 			entries = slices.DeleteFunc(slices.Clone(x.services), func(e *entry) bool { return e.grantsNothing() || !c.sharesPort(e.Capability) })
 		case FS:
@@ -48,12 +52,11 @@ func (x *Index) Overlapping(wanted []Capability) []int {
 			found[e] = true
 		}
 	}
-	var positions []int
 	for e := range found {
 		positions = append(positions, e.position)
 	}
 	slices.Sort(positions)
-	return positions
+	return slices.Compact(positions)
 }
 
 func (x *Index) markOverlappingTraffic(c Capability, found map[*entry]bool) {

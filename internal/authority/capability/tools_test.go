@@ -73,9 +73,14 @@ func TestCallsAreChecked(t *testing.T) {
 		}
 	}
 	routed := message(t, "POST c.test/mcp "+calling("keep", `{}`))
-	routed.MCP = mcp.Read("POST", map[string][]string{"Mcp-Method": {mcp.CallTool}, "Mcp-Name": {"drop"}}, routed.Body)
-	if got := verdict(a.CheckHTTP(routed)); got != forbidden {
-		t.Errorf("a header that names a forbidden tool is %s", got)
+	// Servers of the CGI family read _ and . in a header's name as -.
+	for _, header := range []map[string][]string{
+		{"Mcp-Method": {mcp.CallTool}, "Mcp-Name": {"drop"}}, {"Mcp_Name": {"drop"}}, {"Mcp.method": {mcp.CallTool}, "Mcp_name": {"drop"}},
+	} {
+		routed.MCP = mcp.Read("POST", header, routed.Body)
+		if got := verdict(a.CheckHTTP(routed)); got != forbidden {
+			t.Errorf("%v, which names a forbidden tool, is %s", header, got)
+		}
 	}
 	if got := verdict(a.CheckTCP("c.test", 443)); got != forbidden {
 		t.Errorf("tcp around a forbidden tool is %s", got)

@@ -38,8 +38,7 @@ func labelsOf(c capability.Capability, p policy.Policy) (labels []string) {
 			labels = append(labels, e.Labels...)
 		}
 	}
-	slices.Sort(labels)
-	return slices.Compact(labels)
+	return policy.SortedSet(labels)
 }
 
 func isInside(part, whole capability.Capability) bool {

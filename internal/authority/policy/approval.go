@@ -97,7 +97,7 @@ func (e *Engine) requireStillDeciding(position int, approved Escalation, p plan)
 // Authority.Allow) now that the run's labels have changed. approved is the
 // step's escalation, if it had one. After an error the step keeps nothing.
 func (e *Engine) Requalify(granted []capability.Capability, approved *Escalation, s State) (capability.Authority, error) {
-	now := e.conditions.given(sortedSet(s.Labels), s.Metadata)
+	now := e.conditions.given(SortedSet(s.Labels), s.Metadata)
 	var stillApproved []capability.Capability
 	if position, found := e.approvedRule(approved); found &&
 		now.holds(e.rules.list[position].When) && e.rules.denying(position, approved.Beyond, now) == nil {

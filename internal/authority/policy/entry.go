@@ -45,7 +45,7 @@ func (p Policy) entries() []Entry { return slices.Concat(p.Scope, p.EveryStep, p
 func decodeEntries(n *document.Node, compiled conditions) []Entry {
 	return decodeExpanding(n, MaxRules, func(item *document.Node) []Entry {
 		entries := Entries(decodeItem(item, capability.Capability.Canonical, "labels", "when"))
-		labels := sortedSet(decodeList(item.Get("labels"), MaxLabels, func(label *document.Node) string {
+		labels := SortedSet(decodeList(item.Get("labels"), MaxLabels, func(label *document.Node) string {
 			return decodeMatching(label, plainName, plainNameForm)
 		}))
 		when := compiled.decode(item.Get("when"))
@@ -68,8 +68,8 @@ func refuseIrrevocableConditions(standing *document.Node) {
 	}
 }
 
-// sortedSet returns a new list of all the names, or nil if there is none.
-func sortedSet(lists ...[]string) []string {
+// SortedSet returns a new list of all the names, or nil if there is none. It is the form of a run's labels.
+func SortedSet(lists ...[]string) []string {
 	names := slices.Concat(lists...)
 	if len(names) == 0 {
 		return nil

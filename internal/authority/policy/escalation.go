@@ -131,7 +131,7 @@ func (e *Engine) escalate(p plan, position int, s State) (Decision, error) {
 	if p.ttl > time.Duration(e.budget.MaxTTL) {
 		escalation.TTL = p.ttl
 	}
-	denied := Decision{Labels: sortedSet(s.Labels), Escalation: escalation}
+	denied := Decision{Labels: SortedSet(s.Labels), Escalation: escalation}
 	if position < 0 {
 		escalation.Why = e.whyNoRule(p, escalation)
 		return denied, nil

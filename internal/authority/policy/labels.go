@@ -17,13 +17,16 @@ type automatic struct {
 func (e *Engine) automatics(entries []Entry) []automatic {
 	var list []automatic
 	for _, entry := range entries {
+		if entry.Type.IsDriver() && e.terms.Scope != nil && !capability.Names(*e.terms.Scope, entry.Type) {
+			continue // It would allow nothing, and yet get every step the driver.
+		}
 		var labels []string
 		for _, i := range e.labelling.Overlapping(only(entry.Capability)) {
 			if e.survivesOwnScope(entry.Capability, e.labelled[i].Capability) {
 				labels = append(labels, e.labelled[i].Labels...)
 			}
 		}
-		list = append(list, automatic{Capability: entry.Capability, when: entry.When, labels: sortedSet(labels)})
+		list = append(list, automatic{Capability: entry.Capability, when: entry.When, labels: SortedSet(labels)})
 	}
 	return list
 }
@@ -32,28 +35,32 @@ func (e *Engine) automatics(entries []Entry) []automatic {
 // since all their ports lead there. For many such hosts it keeps its own pattern.
 func (e Entry) atOrigins(upstreams map[string]Upstream) []Entry {
 	const most = 16
-	if isLocal(e.Capability) {
-		return nil
+	scheme := "http"
+	if e.Type == capability.TCP {
+		scheme = "tcp"
 	}
-	e.Ports = capability.Ports{capability.AnyPort}
 	var entries []Entry
 	for host, upstream := range upstreams {
-		if !strings.HasPrefix(upstream.Origin, string(e.Transport().Type)) || !capability.MatchHost(e.Host, host) {
+		if !strings.HasPrefix(upstream.Origin, scheme) {
+			continue
+		}
+		there, reaches := e.OnEveryPort(host)
+		if !reaches {
 			continue
 		}
 		if len(entries) == most {
+			e.Capability, _ = e.OnEveryPort("")
 			return []Entry{e}
 		}
-		there := e
-		there.Host = host
-		entries = append(entries, there)
+		entries = append(entries, Entry{there, e.Labels, e.When})
 	}
 	return entries
 }
 
 // survivesOwnScope reports whether the run's scope may leave some of what a and b share.
+// The gateway cannot tell a browser's actions apart, so any of them may be left by any other.
 func (e *Engine) survivesOwnScope(a, b capability.Capability) bool {
-	return e.ownScope == nil || slices.ContainsFunc(e.ownScope.Overlapping(only(a)), func(i int) bool {
+	return e.ownScope == nil || a.Type == capability.Browser || slices.ContainsFunc(e.ownScope.Overlapping(only(a)), func(i int) bool {
 		return capability.Overlaps((*e.terms.Scope)[i], b)
 	})
 }
@@ -69,7 +76,7 @@ func (e *Engine) settle(s State, wanted []capability.Capability, everyStep []aut
 	for _, i := range e.labelling.Overlapping(wanted) {
 		base = append(base, e.labelled[i].Labels...)
 	}
-	now := e.conditions.given(sortedSet(base), s.Metadata)
+	now := e.conditions.given(SortedSet(base), s.Metadata)
 	candidates := slices.Concat(e.standing, everyStep)
 	isHeld := make([]bool, len(candidates))
 	// Entries first only join and then only leave, so that this ends.
@@ -84,7 +91,7 @@ func (e *Engine) settle(s State, wanted []capability.Capability, everyStep []aut
 					labels = append(labels, candidate.labels...)
 				}
 			}
-			labels = sortedSet(labels)
+			labels = SortedSet(labels)
 			if changed = !slices.Equal(labels, now.run.Labels); changed {
 				now = e.conditions.given(labels, s.Metadata)
 			}

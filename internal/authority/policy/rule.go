@@ -88,9 +88,9 @@ func checkDenyRule(n *document.Node, rule Rule) {
 		}
 	}
 	for _, item := range n.Get("within").Items(MaxRules) {
-		for _, field := range []string{"query", "form", "json", "args", "max_requests", "max_bytes_out"} {
+		for _, field := range []string{"query", "form", "json", "args", "max_requests", "max_bytes_out", "region", "keep_out"} {
 			if item.Get(field).Given() {
-				item.Get(field).Failf("has no effect in a rule that denies, which goes by host, port, method, path and tool: use forbid")
+				item.Get(field).Failf("has no effect in a rule that denies, which goes by any overlap, whatever this says: use forbid")
 			}
 		}
 	}
@@ -110,5 +110,5 @@ func decodeApprovers(n *document.Node) []string {
 	if n.Given() && len(names) == 0 {
 		n.Failf("an empty list is ambiguous: leave it out to let any approver decide")
 	}
-	return sortedSet(names)
+	return SortedSet(names)
 }

@@ -37,17 +37,26 @@ func Schema() []byte {
 func schemaDefinitions() schema {
 	count := schema{"type": "integer", "minimum": 0}
 	return schema{
-		"capability":  capabilitySchema(),
-		"grant":       schema{"allOf": []schema{ref("capability"), ref("complete"), without("labels", "when")}},
-		"entry":       schema{"allOf": []schema{ref("capability"), ref("complete")}},
-		"restriction": schema{"allOf": []schema{ref("capability"), without("labels", "when", "max_requests", "max_bytes_out")}},
+		"capability": capabilitySchema(),
+		"grant":      schema{"allOf": []schema{ref("capability"), ref("complete"), without("labels", "when")}},
+		"entry":      schema{"allOf": []schema{ref("capability"), ref("complete")}},
+		"restriction": schema{"allOf": []schema{ref("capability"), without(
+			"labels", "when", "max_requests", "max_bytes_out", "subresources", "region", "keep_out", "max_speed", "max_force",
+		)}},
 		"complete": schema{"allOf": []schema{
 			given("type", capability.HTTP, requiring("host", "methods", "paths")),
 			given("type", capability.TCP, requiring("host", "ports")),
 			given("type", capability.MCP, requiring("host", "tools")),
 			given("type", capability.ServicePort, requiring("ports")),
 			given("type", capability.FS, requiring("mount", "mode")),
+			given("type", capability.Browser, requiring("actions", "urls")),
+			given("type", capability.Desktop, requiring("actions", "apps")),
+			given("type", capability.Robot, requiring("arm", "workspace", "max_speed", "max_force")),
 		}},
+		"urls":     described(listOf(matching(`^[^?#]+$`)), "host[:port]/path, with the wildcards of host and paths. No path means every path"),
+		"box":      objectOf(schema{"min": ref("point"), "max": ref("point")}, "min", "max"),
+		"boxes":    anyOf(listOf(ref("box")), ref("box")),
+		"point":    schema{"type": "array", "items": typed("number"), "minItems": 3, "maxItems": 3, "description": "x, y and z, in metres from the arm's base"},
 		"count":    count,
 		"amount":   schema{"type": "number", "minimum": 0},
 		"bytes":    anyOf(count, matching(`^[0-9]+(\.[0-9]+)? ?([kKmMgGtT]i?)?[bB]$`)),
@@ -66,14 +75,21 @@ func schemaDefinitions() schema {
 }
 
 func capabilitySchema() schema {
-	types := []capability.Type{capability.HTTP, capability.TCP, capability.MCP, capability.ServicePort, capability.FS, capability.Root}
+	types := []capability.Type{
+		capability.HTTP, capability.TCP, capability.MCP, capability.ServicePort, capability.FS, capability.Root,
+		capability.Browser, capability.Desktop, capability.Robot,
+	}
 	forms := []schema{anyOf(requiring("type"), requiring("preset"))}
 	allowing := func(fields ...string) schema {
 		return schema{"propertyNames": schema{"enum": append(fields, "labels", "when")}}
 	}
 	for _, kind := range types {
 		fields, _ := kind.Fields()
-		forms = append(forms, given("type", kind, allowing(append(fields, "type")...)))
+		form := allowing(append(fields, "type")...)
+		if actions := kind.Actions(); actions != nil {
+			form["properties"] = schema{"actions": listOf(schema{"enum": actions})}
+		}
+		forms = append(forms, given("type", kind, form))
 	}
 	var presets []string
 	for _, p := range Presets() {
@@ -97,7 +113,14 @@ func capabilitySchema() schema {
 		"max_requests": ref("count"), "max_bytes_out": ref("bytes"),
 		"tools": described(listOf(matching(`^(\*|[A-Za-z0-9_.:/-]{1,128})$`)), "Whole names, or * for any"), "args": ref("matchers"),
 		"mount": matching(`^/`), "mode": schema{"enum": []capability.Mode{capability.Read, capability.Write}},
-		"repo": typed("string"), "port": ref("port"),
+		"actions": typed("array"), "urls": ref("urls"), "subresources": ref("urls"),
+		"apps": described(listOf(typed("string")), "Programs' names, or * for any"),
+		"region": described(objectOf(schema{"x": ref("count"), "y": ref("count"), "width": ref("count"), "height": ref("count")},
+			"x", "y", "width", "height"), "In pixels from the screen's top left corner"),
+		"arm": typed("string"), "workspace": ref("boxes"), "keep_out": ref("boxes"),
+		"max_speed": schema{"type": "number", "exclusiveMinimum": 0, "maximum": capability.MaxSpeed, "description": "Metres a second"},
+		"max_force": schema{"type": "number", "exclusiveMinimum": 0, "maximum": capability.MaxForce, "description": "Newtons"},
+		"repo":      typed("string"), "port": ref("port"),
 		"labels": described(listOf(matching(plainName.String())), "Put on the run by any grant that overlaps this entry"),
 		"when":   ref("when"),
 	})

@@ -52,7 +52,7 @@ func TestSchemaAcceptsExamples(t *testing.T) {
 	if err != nil || len(blocks) == 0 {
 		t.Fatalf("no example: %v", err)
 	}
-	examples := []string{billingPolicy, everyField, string(mustMarshal(t, mustParse(t, everyField)))}
+	examples := []string{billingPolicy, driverPolicy, everyField, string(mustMarshal(t, mustParse(t, everyField)))}
 	examples = append(examples, `{version: 1, scope: [{type: port, ports: ["*"]}], standing: [{type: port, ports: [80], when: "true"}], forbid: [{type: port}]}`)
 	for _, block := range blocks {
 		examples = append(examples, string(block[1]))
@@ -80,6 +80,9 @@ func TestSchemaRejectsMistakes(t *testing.T) {
 		"escalation: [{name: a, decision: ask, budget: {escalations: 1}}]",
 		"escalation: [{name: a, decision: ask, within: [{type: root, when: 'true'}]}]",
 		"upstreams: {a: {credential: {secret: a, env: B}}}",
+		"scope: [{type: browser, actions: [navigate]}]", "scope: [{type: browser, actions: [pointer], urls: [a]}]",
+		"scope: [{type: desktop, actions: [pointer], apps: [a], region: {x: 0, y: 0}}]", "forbid: [{type: robot, max_speed: 1}]",
+		"scope: [{type: robot, arm: a, workspace: [{min: [0, 0], max: [1, 1]}], max_speed: 1, max_force: 1}]",
 	} {
 		if bySchema, byParser := check(text); bySchema == nil || byParser == nil {
 			t.Errorf("%s\nschema: %v\nparser: %v", text, bySchema, byParser)

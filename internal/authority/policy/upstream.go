@@ -34,6 +34,9 @@ func decodeUpstreams(n *document.Node, standing capability.Authority) map[string
 		} else if err != nil {
 			entry.Failf("%v", err)
 		}
+		if strings.HasSuffix(host, capability.DriverDomain) {
+			entry.Failf("names under %s are those of the sandbox's drivers", capability.DriverDomain)
+		}
 		if _, seen := upstreams[host]; seen {
 			entry.Failf("duplicate key: an earlier one is also the host %s", host)
 		}

@@ -173,7 +173,7 @@ func (w *world) relabel(labels []string, at time.Time) {
 }
 
 func (w *world) inherit(labels []string, at time.Time) {
-	w.relabel(slices.Compact(slices.Sorted(slices.Values(slices.Concat(w.state.Labels, labels)))), at)
+	w.relabel(policy.SortedSet(w.state.Labels, labels), at)
 }
 
 func (w *world) end(id string) {

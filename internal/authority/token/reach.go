@@ -37,7 +37,7 @@ func reachOf(a capability.Authority, host string) (Reach, error) {
 	for _, c := range a.Allow {
 		if c = c.Transport(); grantsAt(c, host) {
 			c.Host = host
-			held, reach.Allow = append(held, c), append(reach.Allow, Rule{c.Methods, c.Paths})
+			held, reach.Allow = append(held, c), withRule(reach.Allow, c)
 		}
 	}
 	bearsOnHeld := func(c capability.Capability) bool {
@@ -47,7 +47,7 @@ func reachOf(a capability.Authority, host string) (Reach, error) {
 		reach.Within = []Rule{}
 		for _, c := range *a.Within {
 			if c = c.Transport(); grantsAt(c, host) && bearsOnHeld(c) {
-				reach.Within = append(reach.Within, Rule{c.Methods, c.Paths})
+				reach.Within = withRule(reach.Within, c)
 			}
 		}
 	}
@@ -58,6 +58,16 @@ func reachOf(a capability.Authority, host string) (Reach, error) {
 		reach.forbid(c, held)
 	}
 	return reach, nil
+}
+
+// withRule joins paths that have the same methods. A browser has a capability for each URL and action, and a header has little room.
+func withRule(rules []Rule, c capability.Capability) []Rule {
+	i := slices.IndexFunc(rules, func(r Rule) bool { return slices.Equal(r.Methods, c.Methods) })
+	if i < 0 {
+		return append(rules, Rule{c.Methods, c.Paths})
+	}
+	rules[i].Paths = slices.Compact(slices.Sorted(slices.Values(slices.Concat(rules[i].Paths, c.Paths))))
+	return rules
 }
 
 // forbid carries an entry over, unless all that it touches can still be reached at another port.

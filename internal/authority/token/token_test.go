@@ -134,3 +134,23 @@ func TestMintRefusesWhatNoHeaderTakes(t *testing.T) {
 		t.Fatal("it was minted")
 	}
 }
+
+func TestTokenReachesWhatItsBrowserMaySend(t *testing.T) {
+	many := "browser navigate,download"
+	for i := range capability.MaxDriverItems {
+		many += fmt.Sprint(" api.test/catalogue/items/", i)
+	}
+	text := mint(t, capability.Authority{
+		Allow:  list(t, many, "browser submit api.test/cart/*", "browser clipboard api.test/notes", "browser submit other.test"),
+		Forbid: list(t, "POST api.test/cart/pay"),
+	}.WithBrowsing())
+	for request, want := range map[string]error{
+		"GET /catalogue/items/63": nil, "POST /cart/add": nil,
+		"POST /catalogue/items/63": token.ErrNotGranted, "POST /cart/pay": token.ErrNotGranted, "GET /notes": token.ErrNotGranted,
+	} {
+		method, path, _ := strings.Cut(request, " ")
+		if _, err := token.Verify(keys, text, "billing", token.Request{Host: "api.test", Method: method, Path: path}, now); !errors.Is(err, want) {
+			t.Errorf("%s: got %v, want %v", request, err, want)
+		}
+	}
+}
