@@ -53,6 +53,7 @@ type Execution struct {
 	Worker     string `json:"worker"`
 	Substrate  string `json:"substrate"`
 	Attempt    int64  `json:"attempt"`
+	Pod        string `json:"pod,omitempty" doc:"On Kubernetes, the UID of the pod that is its worker"`
 }
 
 // CreateSandbox returns when the sandbox is ready for commands.

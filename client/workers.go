@@ -18,6 +18,7 @@ type Worker struct {
 	Slots      int64    `json:"slots"`
 	PromisedMB int64    `json:"promised_mb" doc:"The sum of its sandboxes' memory limits"`
 	MemoryMB   int64    `json:"memory_mb"`
+	Pod        string   `json:"pod,omitempty" doc:"Its UID, if it is a pod"`
 }
 
 // JoinToken admits one worker.

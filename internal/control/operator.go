@@ -1,8 +1,8 @@
 package control
 
 import (
-	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/control/access"
@@ -20,24 +20,13 @@ func (p *Plane) RotateGrantKey(ctx context.Context, caller access.Caller) (strin
 	return p.Keyring.Rotate(ctx, p.Fleet.AwaitKeys)
 }
 
-// Worker is a worker with what has been placed on it.
-type Worker struct {
-	store.Worker
-	Load store.Load
-}
-
-// Workers lists the workers.
-func (p *Plane) Workers(ctx context.Context, caller access.Caller) ([]Worker, error) {
+// Workers lists the workers, without the pods that have been let go.
+func (p *Plane) Workers(ctx context.Context, caller access.Caller) ([]store.Worker, error) {
 	if err := caller.RequireOperator("list workers"); err != nil {
 		return nil, err
 	}
-	found, foundErr := p.store.Workers(ctx)
-	loads, loadsErr := p.store.Loads(ctx, "")
-	var workers []Worker
-	for _, worker := range found {
-		workers = append(workers, Worker{worker, loads[worker.Name]})
-	}
-	return workers, cmp.Or(foundErr, loadsErr)
+	workers, err := p.store.Workers(ctx)
+	return slices.DeleteFunc(workers, store.Worker.Dismissed), err
 }
 
 // Unenforced names the limits that a worker cannot enforce, as far as that is known.

@@ -150,7 +150,17 @@ func pick[T any](s *storm, from []T) (chosen T) {
 func (s *storm) pass(duration time.Duration) {
 	time.Sleep(duration)
 	synctest.Wait()
-	epochs, err := s.db.Epochs(s.t.Context())
+	live, err := s.db.LiveSandboxes(s.t.Context(), nil)
+	s.must(err)
+	var ids []string
+	residents, promised := map[string]int64{}, map[string]int64{}
+	for _, sandbox := range live {
+		if ids = append(ids, sandbox.ID()); sandbox.State.Resident() {
+			residents[sandbox.Route.Worker]++
+			promised[sandbox.Route.Worker] += sandbox.Limits.MemoryMB
+		}
+	}
+	epochs, err := s.db.Epochs(s.t.Context(), ids...)
 	s.must(err)
 	workers, err := s.db.Workers(s.t.Context())
 	s.must(err)
@@ -163,6 +173,9 @@ func (s *storm) pass(duration time.Duration) {
 		}
 	}
 	for i, worker := range workers {
+		if worker.Sandboxes != residents[worker.Name] || worker.PromisedMB != promised[worker.Name] {
+			s.broken("%s counts %d sandboxes, and has %d", worker.Name, worker.Sandboxes, residents[worker.Name])
+		}
 		if s.seen["worker "+string(worker.State)]++; worker.Fenced() && s.machines[i].leased() {
 			s.broken("%s is fenced, and has a lease", worker.Name)
 		}

@@ -60,7 +60,7 @@ func decodeSandboxRequest(n *document.Node) lifecycle.Request {
 func (d door) sandboxBody(ctx context.Context, s store.Sandbox) client.Sandbox {
 	return client.Sandbox{
 		ID: s.ID(), Run: s.Run, State: string(s.State), Reason: s.Reason, Template: s.Template, CreatedAt: s.CreatedAt, ExpiresAt: s.ExpiresAt,
-		Execution: client.Execution{Generation: s.Route.Generation, Worker: s.Route.Worker, Substrate: s.Route.Substrate, Attempt: s.Route.Attempt},
+		Execution: client.Execution{Generation: s.Route.Generation, Worker: s.Route.Worker, Substrate: s.Route.Substrate, Attempt: s.Route.Attempt, Pod: s.Route.Pod},
 		Limits:    client.Limits(s.Limits), Unenforced: d.Unenforced(ctx, s.Route.Worker),
 		Snapshot: s.Snapshot, IdleSeconds: s.IdleSeconds, ResumeOnDemand: s.ResumeOnDemand, PublicPorts: s.PublicPorts,
 	}

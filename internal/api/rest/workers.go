@@ -4,7 +4,6 @@ import (
 	"net/http"
 
 	"github.com/writ-sandbox/writ/client"
-	"github.com/writ-sandbox/writ/internal/control"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
@@ -27,10 +26,10 @@ func (d door) workerRoutes() {
 		func(x exchange, in *byName) error { return d.Sandboxes.RemoveWorker(x, x.caller, in.Name) })
 }
 
-func workerBody(w control.Worker) client.Worker {
+func workerBody(w store.Worker) client.Worker {
 	body := client.Worker{
 		Name: w.Name, State: string(w.State), Substrate: w.Substrate, Unenforced: w.Unenforced, Address: w.Address,
-		Machine: w.Machine, Sandboxes: w.Load.Sandboxes, Slots: w.Slots, PromisedMB: w.Load.MemoryMB, MemoryMB: w.MemoryMB,
+		Machine: w.Machine, Sandboxes: w.Sandboxes, Slots: w.Slots, PromisedMB: w.PromisedMB, MemoryMB: w.MemoryMB, Pod: w.Pod,
 	}
 	if w.State == store.WorkerReady && w.Draining {
 		body.State = "draining"

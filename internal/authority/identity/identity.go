@@ -39,9 +39,11 @@ type Route struct {
 	Worker     string `json:"worker"`
 	Substrate  string `json:"substrate"`
 	Attempt    int64  `json:"attempt"`
+	// Pod is the UID of the worker's pod, on Kubernetes.
+	Pod string `json:"pod,omitempty"`
 }
 
-// Complete reports whether every field is set.
+// Complete reports whether every field that all routes have is set.
 func (r Route) Complete() bool {
 	return r.Sandbox != "" && r.Generation > 0 && r.Worker != "" && r.Substrate != "" && r.Attempt > 0
 }
@@ -69,5 +71,9 @@ func (r Route) Continues(earlier Route) bool {
 }
 
 func (r Route) String() string {
-	return fmt.Sprintf("%s/%d.%d@%s/%s", r.Sandbox, r.Generation, r.Attempt, r.Worker, r.Substrate)
+	text := fmt.Sprintf("%s/%d.%d@%s/%s", r.Sandbox, r.Generation, r.Attempt, r.Worker, r.Substrate)
+	if r.Pod != "" {
+		text += "/" + r.Pod
+	}
+	return text
 }

@@ -1,10 +1,8 @@
 package fleet
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/control/fault"
@@ -20,49 +18,50 @@ const (
 
 var errFenced = fault.New(fault.Unavailable, "the worker has gone silent, and its lease has run out")
 
-type beat struct {
-	worker string
-	count  int64
-	state  store.WorkerState
-}
-
-func beatOf(w store.Worker) beat { return beat{w.Name, w.Beat, w.State} }
-
-// Review fences the workers whose leases have run out, and gives up those that stay silent. One goroutine calls it.
+// Review fences the workers whose leases have run out, and gives up those that stay silent. It reads none that
+// has been heard from within a lease. One goroutine calls it.
 func (f *Fleet) Review(ctx context.Context, giveUp func(ctx context.Context, tx store.Tx, worker string) error) error {
+	f.age()
 	began := time.Now()
-	workers, err := f.store.Workers(ctx)
+	latest, err := f.store.LatestBeat(ctx)
 	if err != nil {
 		return err
 	}
-	f.forget(func(name string, publicKey []byte) bool {
-		return !slices.ContainsFunc(workers, func(w store.Worker) bool { return w.Name == name && bytes.Equal(w.PublicKey, publicKey) && !w.Fenced() })
-	})
-	var beats []beat
-	for _, w := range workers {
-		beats = append(beats, beatOf(w))
+	f.beats.Look(began, latest)
+	oldest := f.beats.Before(f.timing.Lease)
+	quiet, err := f.store.QuietWorkers(ctx, oldest)
+	if err != nil {
+		return err
 	}
-	silent := f.beats.Look(began, beats)
-	for _, seen := range workers {
+	for _, seen := range quiet {
 		// Clocks run at rates that differ by far less than this.
 		const drift = 50
+		silence := f.beats.Age(seen.Beat)
 		// Giving up counts from the fence, which shows that the store works and so that the silence is the worker's.
-		lapsed := !seen.Fenced() && silent[beatOf(seen)] > seen.Lease+seen.Lease/drift
-		lost := seen.State == store.WorkerSilent && silent[beatOf(seen)] > max(f.timing.GiveUp-f.timing.Lease, 0)
-		if lapsed || lost {
-			err = errors.Join(err, f.Change(ctx, seen.Name, func(tx store.Tx, w *store.Worker) error {
-				switch {
-				case beatOf(*w) != beatOf(seen):
-				case lapsed:
-					w.State, w.Session, w.Lease = store.WorkerSilent, w.Session+1, 0
-				default:
-					w.State = store.WorkerLost
-					return giveUp(ctx, tx, w.Name)
-				}
-				return nil
-			}))
+		lapsed := !seen.Fenced() && silence > seen.Lease+seen.Lease/drift
+		lost := seen.Fenced() && silence > max(f.timing.GiveUp-f.timing.Lease, 0)
+		if oldest = min(oldest, seen.Beat); lapsed || seen.Fenced() {
+			f.forget(seen.Name)
 		}
+		if !lapsed && !lost {
+			continue
+		}
+		err = errors.Join(err, f.Change(ctx, seen.Name, func(tx store.Tx, w *store.Worker) (err error) {
+			switch {
+			case w.Beat != seen.Beat || w.State != seen.State:
+			case lapsed:
+				w.State, w.Session, w.Lease = store.WorkerSilent, w.Session+1, 0
+				w.Beat, err = tx.NextBeat(ctx)
+			default:
+				if err = giveUp(ctx, tx, w.Name); err == nil {
+					*w, err = tx.Worker(ctx, w.Name)
+				}
+				w.State = store.WorkerLost
+			}
+			return err
+		}))
 	}
+	f.beats.Forget(oldest)
 	return err
 }
 

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -10,7 +9,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/control/fault"
@@ -44,25 +42,13 @@ func (f *Fleet) Join(ctx context.Context, request *pb.JoinRequest) (chain [][]by
 	if !workerName.MatchString(name) || name == Local {
 		return nil, fault.New(fault.Invalid, "a worker's name is 1 to 63 small letters, digits and inner dashes, and is not %q", Local)
 	}
-	if _, err := x509.ParsePKIXPublicKey(request.GetPublicKey()); err != nil {
-		return nil, fault.New(fault.Invalid, "the worker's key cannot be read")
-	}
 	err = f.store.Write(ctx, func(tx store.Tx) error {
 		if err := tx.UseJoinToken(ctx, hash[:], request.GetPublicKey()); errors.Is(err, store.ErrNotFound) {
 			return fault.New(fault.Unauthenticated, "the token has been used, has expired, or is unknown")
 		} else if err != nil {
 			return err
 		}
-		workers, err := tx.Workers(ctx)
-		for _, other := range workers {
-			switch sameKey := bytes.Equal(other.PublicKey, request.GetPublicKey()); {
-			case sameKey && other.Name != name:
-				return fault.New(fault.Conflict, "this worker has joined as %s", other.Name)
-			case !sameKey && other.Name == name && !other.Fenced():
-				return fault.New(fault.Conflict, "another worker has the name %s, and may still hold a lease", name)
-			}
-		}
-		return cmp.Or(err, admit(ctx, tx, name, request.GetPublicKey()))
+		return admitOnce(ctx, tx, store.Worker{Name: name, PublicKey: request.GetPublicKey()})
 	})
 	if err != nil {
 		return nil, err
@@ -70,18 +56,66 @@ func (f *Fleet) Join(ctx context.Context, request *pb.JoinRequest) (chain [][]by
 	return f.certify(name, request.GetPublicKey())
 }
 
+// JoinPod is Join for a pod whose UID Kubernetes has vouched for. It must be the one that was ordered under that name.
+func (f *Fleet) JoinPod(ctx context.Context, name, uid string, publicKey []byte) (chain [][]byte, err error) {
+	err = f.store.Write(ctx, func(tx store.Tx) error {
+		switch pod, err := tx.Pod(ctx, name); {
+		case err != nil && !errors.Is(err, store.ErrNotFound):
+			return err
+		case uid == "" || pod.UID != uid || (pod.State != store.PodSpare && pod.State != store.PodHeld):
+			return ErrNotOrdered
+		}
+		return admitOnce(ctx, tx, store.Worker{Name: name, PublicKey: publicKey, Pod: uid})
+	})
+	if err != nil {
+		return nil, err
+	}
+	return f.certify(name, publicKey)
+}
+
+// ErrNotOrdered refuses a pod.
+var ErrNotOrdered = fault.New(fault.Unauthenticated, "this is not a pod that Writ is waiting for")
+
+// admitOnce gives a key one name. A name passes to another key only from a machine that has no lease, and to a machine.
+func admitOnce(ctx context.Context, tx store.Tx, joining store.Worker) error {
+	if _, err := x509.ParsePKIXPublicKey(joining.PublicKey); err != nil {
+		return fault.New(fault.Invalid, "the worker's key cannot be read")
+	}
+	sameKey, keyErr := tx.WorkerWithKey(ctx, joining.PublicKey)
+	sameName, nameErr := tx.Worker(ctx, joining.Name)
+	switch err := cmp.Or(unlessMissing(keyErr), unlessMissing(nameErr)); {
+	case err != nil:
+		return err
+	case keyErr == nil && sameKey.Name != joining.Name:
+		return fault.New(fault.Conflict, "this worker has joined as %s", sameKey.Name)
+	case nameErr == nil && (sameName.Pod != joining.Pod || (keyErr != nil && sameName.Pod != "")):
+		return fault.New(fault.Conflict, "another worker has the name %s, and a pod's name goes to no other", joining.Name)
+	case nameErr == nil && keyErr != nil && !sameName.Fenced():
+		return fault.New(fault.Conflict, "another worker has the name %s, and may still hold a lease", joining.Name)
+	}
+	return admit(ctx, tx, joining)
+}
+
+func unlessMissing(err error) error {
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	return err
+}
+
 // JoinLocal admits this server's own worker. Among replicas, only the first is named Local.
 func (f *Fleet) JoinLocal(ctx context.Context, publicKey []byte) (name string, chain [][]byte, err error) {
 	name = Local
 	err = f.store.Write(ctx, func(tx store.Tx) error {
-		workers, err := tx.Workers(ctx)
-		if at := slices.IndexFunc(workers, func(w store.Worker) bool { return bytes.Equal(w.PublicKey, publicKey) }); at >= 0 {
-			name = workers[at].Name
-		} else if f.store.Shared() && slices.ContainsFunc(workers, func(w store.Worker) bool { return w.Name == Local }) {
+		own, ownErr := tx.WorkerWithKey(ctx, publicKey)
+		_, firstErr := tx.Worker(ctx, Local)
+		if ownErr == nil {
+			name = own.Name
+		} else if f.store.Shared() && firstErr == nil {
 			hash := sha256.Sum256(publicKey)
 			name = fmt.Sprintf("%s-%x", Local, hash[:4])
 		}
-		return cmp.Or(err, admit(ctx, tx, name, publicKey))
+		return cmp.Or(unlessMissing(ownErr), unlessMissing(firstErr), admit(ctx, tx, store.Worker{Name: name, PublicKey: publicKey}))
 	})
 	if err == nil {
 		chain, err = f.certify(name, publicKey)
@@ -89,12 +123,13 @@ func (f *Fleet) JoinLocal(ctx context.Context, publicKey []byte) (name string, c
 	return name, chain, err
 }
 
-func admit(ctx context.Context, tx store.Tx, name string, publicKey []byte) error {
-	worker, err := tx.Worker(ctx, name)
+func admit(ctx context.Context, tx store.Tx, joining store.Worker) error {
+	worker, err := tx.Worker(ctx, joining.Name)
 	if errors.Is(err, store.ErrNotFound) {
-		worker, err = store.Worker{Name: name, State: store.WorkerSilent}, nil
+		worker = store.Worker{Name: joining.Name, Pod: joining.Pod, State: store.WorkerSilent}
+		worker.Beat, err = tx.NextBeat(ctx)
 	}
-	worker.PublicKey = publicKey
+	worker.PublicKey = joining.PublicKey
 	return cmp.Or(err, tx.PutWorker(ctx, worker))
 }
 

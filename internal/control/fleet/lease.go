@@ -16,14 +16,18 @@ var ErrSessionEnded = errors.New("the worker's session has ended")
 
 // Register begins a session. The worker learns what reconcile has seen, which includes that session, before it gets a lease.
 func (f *Fleet) Register(ctx context.Context, name string, description store.Description, reconcile func(store.Tx) error) (session int64, err error) {
-	err = f.Change(ctx, name, func(tx store.Tx, w *store.Worker) error {
+	err = f.Change(ctx, name, func(tx store.Tx, w *store.Worker) (err error) {
+		if w.Pod != "" {
+			description.Slots = 1
+		}
 		// Its hosts may still hold the lease of its last session.
 		w.State, w.Description, w.Lease = store.WorkerReady, description, max(w.Lease, f.timing.Lease)
-		w.Session, w.Beat, w.Renewal, w.KeysVersion = w.Session+1, w.Beat+1, 0, 0
+		w.Session, w.Renewal, w.KeysVersion = w.Session+1, 0, 0
+		w.Beat, err = tx.NextBeat(ctx)
 		session = w.Session
-		return cmp.Or(tx.PutWorker(ctx, *w), reconcile(tx))
+		return cmp.Or(err, tx.PutWorker(ctx, *w), reconcile(tx))
 	})
-	f.forget(func(other string, _ []byte) bool { return other == name })
+	f.forget(name)
 	return session, err
 }
 
@@ -33,20 +37,17 @@ func (f *Fleet) Renew(ctx context.Context, name string, request *pb.RenewRequest
 	if long {
 		lease = longest
 	}
-	err := f.Change(ctx, name, func(_ store.Tx, w *store.Worker) error {
-		switch {
-		case w.Session != request.GetSession():
-			return ErrSessionEnded
-		case w.Renewal >= request.GetNumber():
-			return errors.New("a later renewal has arrived first")
-		case request.GetRestart():
-			w.State = store.WorkerRestarting
-		}
+	err := f.renewals.record(ctx, f.store, store.Renewal{
+		Worker: name, Session: request.GetSession(), Number: request.GetNumber(), KeysVersion: request.GetKeysVersion(), Restarting: request.GetRestart(),
 		// If this answer is lost, it keeps the lease that it has.
-		holds := min(time.Duration(request.GetHoldsMs())*time.Millisecond, w.Lease)
-		w.Renewal, w.Beat, w.Lease, w.KeysVersion = request.GetNumber(), w.Beat+1, max(lease, holds), request.GetKeysVersion()
-		return nil
+		Least: lease, Most: max(lease, time.Duration(request.GetHoldsMs())*time.Millisecond),
 	})
+	if errors.Is(err, store.ErrNotFound) {
+		err = errors.New("a later renewal has arrived first")
+		if worker, readErr := f.store.Worker(ctx, name); readErr != nil || worker.Session != request.GetSession() {
+			err = cmp.Or(readErr, ErrSessionEnded)
+		}
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if delete(f.renewed, name); err == nil && !long {

@@ -69,7 +69,7 @@ func (i Intake) authenticated(next http.Handler) http.Handler {
 		switch {
 		case err != nil && !errors.Is(err, store.ErrNotFound):
 			relay.Fail(w, r, connect.CodeUnavailable, errors.New("the database is not working"))
-		case err != nil || !bytes.Equal(worker.PublicKey, r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo):
+		case err != nil || worker.Dismissed() || !bytes.Equal(worker.PublicKey, r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo):
 			relay.Fail(w, r, connect.CodeUnauthenticated, errors.New("this worker has been removed or replaced, and must join again with a new token"))
 		default:
 			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), peerKey{}, peer{name, r.TLS.PeerCertificates[0]})))

@@ -79,17 +79,14 @@ func reconcile(ctx context.Context, tx store.Tx, has []*pb.Execution) (wanted []
 // endMissing ends the executions that were not brought into a session, once a renewal has shown that the worker is in it.
 // A registration alone may be one that the worker gave up on, from before it started them.
 func (i Intake) endMissing(ctx context.Context, worker string, session int64) error {
-	missing := func(sandbox store.Sandbox) bool { return sandbox.Session < session }
-	if residents, err := i.Store.Residents(ctx, worker); !slices.ContainsFunc(residents, missing) {
+	if missing, err := i.Store.ResidentsBefore(ctx, worker, session); len(missing) == 0 {
 		return err
 	}
 	return i.Store.Write(ctx, func(tx store.Tx) error {
-		residents, err := tx.Residents(ctx, worker)
-		for _, sandbox := range residents {
-			if missing(sandbox) {
-				err = cmp.Or(err, lifecycle.RecordEnding(ctx, tx, &sandbox, lifecycle.Missing(sandbox)))
-				err = cmp.Or(err, tx.UpdateSandbox(ctx, sandbox))
-			}
+		missing, err := tx.ResidentsBefore(ctx, worker, session)
+		for _, sandbox := range missing {
+			err = cmp.Or(err, lifecycle.RecordEnding(ctx, tx, &sandbox, lifecycle.Missing(sandbox)))
+			err = cmp.Or(err, tx.UpdateSandbox(ctx, sandbox))
 		}
 		return err
 	})

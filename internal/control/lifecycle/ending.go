@@ -8,6 +8,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/grant"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/ids"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/store"
@@ -24,6 +25,9 @@ const (
 
 // RecordEnding records the end of a sandbox's execution, and decides what becomes of the sandbox, which the caller then stores.
 func RecordEnding(ctx context.Context, tx store.Tx, sandbox *store.Sandbox, ending *pb.Ending) error {
+	if err := fleet.Vacate(ctx, tx, *sandbox); err != nil {
+		return err
+	}
 	if ending.GetGap() {
 		if err := tx.Append(ctx, sandbox.Run, Gap(*sandbox, ending.GetReason())); err != nil {
 			return err

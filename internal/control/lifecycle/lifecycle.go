@@ -30,6 +30,8 @@ type Lifecycle struct {
 
 	// beats belongs to Orphans.
 	beats silence.Watch[beat]
+	// collected is how far Collect has looked.
+	collected string
 }
 
 // Find returns a sandbox that has not been deleted.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
-	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/ids"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/store"
@@ -76,7 +75,7 @@ func (l *Lifecycle) operateFor(ctx context.Context, caller access.Caller, id str
 func (l *Lifecycle) operate(ctx context.Context, id string, operation store.Operation) (store.Sandbox, error) {
 	for {
 		seen, err := l.awaitRest(ctx, id)
-		if err == nil && seen.State == store.Running && operation.Goal == store.ToMove {
+		if err == nil && seen.State == store.Running && operation.Goal == store.ToMove && operation.By != byEviction {
 			err = l.requireDestination(ctx, seen, operation.Worker)
 		}
 		if err != nil {
@@ -118,15 +117,13 @@ func (l *Lifecycle) awaitRest(ctx context.Context, id string) (sandbox store.San
 	return sandbox, err
 }
 
-// requireDestination refuses a move that could only end in a pause.
+// requireDestination refuses a move that could only end in a pause. A new pod thus starts while the sandbox still serves.
 func (l *Lifecycle) requireDestination(ctx context.Context, sandbox store.Sandbox, worker string) error {
-	source, err := l.Store.Worker(ctx, sandbox.Route.Worker)
-	if err == nil {
-		worker, err = pinned(sandbox, worker)
-	}
-	if err == nil {
-		memory := &pb.Manifest{Machine: source.Machine, Runtime: source.Runtime}
-		_, err = l.Provisioner.Acquire(ctx, fleet.Need{Sandbox: sandbox.ID(), Worker: worker, Memory: memory, AnyMachine: sandbox.Settings.Root.HasImage()})
+	source, sourceErr := l.Store.Worker(ctx, sandbox.Route.Worker)
+	need, err := needOf(sandbox, worker)
+	if err = cmp.Or(sourceErr, err); err == nil {
+		need.From, need.Avoid, need.Memory = source.Name, source.Name, &pb.Manifest{Machine: source.Machine, Runtime: source.Runtime}
+		_, err = l.Provisioner.Acquire(ctx, need)
 	}
 	return err
 }

@@ -52,9 +52,8 @@ func (d *driver) occupy(ctx context.Context, compiled *terms.Compiled, load func
 	if err != nil {
 		return err
 	}
-	need := fleet.Need{Sandbox: d.sandbox.ID(), Worker: operation.Worker, Avoid: operation.Avoid, AnyMachine: d.sandbox.Settings.Root.HasImage()}
-	need.Substrate = d.sandbox.Settings.Root.Substrate
-	if need.Worker, err = pinned(d.sandbox, need.Worker); err != nil {
+	need, err := needOf(d.sandbox, operation.Worker)
+	if need.Avoid = operation.Avoid; err != nil {
 		return err
 	}
 	if !operation.FromFiles {
@@ -70,7 +69,7 @@ func (d *driver) occupy(ctx context.Context, compiled *terms.Compiled, load func
 			activation *pb.Activation
 		)
 		err = d.Store.Write(ctx, func(tx store.Tx) error {
-			worker, err := fleet.Fits(ctx, tx, name, need)
+			worker, err := fleet.Occupy(ctx, tx, name, need)
 			if err == nil {
 				sandbox, err = load(tx)
 			}
@@ -82,6 +81,9 @@ func (d *driver) occupy(ctx context.Context, compiled *terms.Compiled, load func
 			}
 			return err
 		})
+		if err != nil {
+			d.Provisioner.Release(ctx, name, need)
+		}
 		if errors.Is(err, fleet.ErrTaken) {
 			continue
 		}
@@ -93,15 +95,17 @@ func (d *driver) occupy(ctx context.Context, compiled *terms.Compiled, load func
 	}
 }
 
-// pinned returns the worker that a sandbox must have, or else the one that is asked for.
-func pinned(sandbox store.Sandbox, asked string) (string, error) {
+// needOf names the worker that a sandbox must have, or else the one that is asked for.
+func needOf(sandbox store.Sandbox, asked string) (fleet.Need, error) {
+	root := sandbox.Settings.Root
+	need := fleet.Need{Sandbox: sandbox.ID(), Run: sandbox.Run, Limits: sandbox.Limits, Worker: asked, Substrate: root.Substrate, AnyMachine: root.HasImage()}
 	if len(sandbox.Settings.Volumes) == 0 {
-		return asked, nil
+		return need, nil
 	}
-	if asked != "" && asked != fleet.Local {
-		return "", fault.New(fault.Conflict, "the sandbox mounts volumes, which only worker %s has", fleet.Local)
+	if need.Worker = fleet.Local; asked != "" && asked != fleet.Local {
+		return need, fault.New(fault.Conflict, "the sandbox mounts volumes, which only worker %s has", fleet.Local)
 	}
-	return fleet.Local, nil
+	return need, nil
 }
 
 // origin has no manifest if the sandbox starts from its template.
@@ -123,7 +127,7 @@ func (d *driver) origin(ctx context.Context) (store.Snapshot, *pb.Manifest, erro
 }
 
 func (l *Lifecycle) beginExecution(ctx context.Context, tx store.Tx, sandbox *store.Sandbox, worker store.Worker, compiled *terms.Compiled) (*pb.Activation, error) {
-	sandbox.Route = identity.Route{Sandbox: sandbox.ID(), Generation: sandbox.Route.Generation + 1, Worker: worker.Name, Substrate: worker.Substrate, Attempt: 1}
+	sandbox.Route = identity.Route{Sandbox: sandbox.ID(), Generation: sandbox.Route.Generation + 1, Worker: worker.Name, Substrate: worker.Substrate, Attempt: 1, Pod: worker.Pod}
 	sandbox.Session, sandbox.JournalOffset, sandbox.Reason = worker.Session, 0, ""
 	if enter(sandbox, store.Starting); sandbox.LifetimeLeft > 0 {
 		sandbox.ExpiresAt, sandbox.LifetimeLeft = sandbox.ChangedAt.Add(sandbox.LifetimeLeft), 0

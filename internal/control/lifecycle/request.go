@@ -25,6 +25,9 @@ const (
 	MaxLifetime      = 30 * 24 * time.Hour
 )
 
+// DefaultLimits returns those of a sandbox that asks for none.
+func DefaultLimits() store.Limits { return defaultLimits }
+
 var (
 	defaultLimits = store.Limits{CPUs: 2, MemoryMB: 2048, Processes: 1024, DiskMB: DefaultDiskMB}
 	leastLimits   = store.Limits{CPUs: 0.1, MemoryMB: 64, Processes: 32, DiskMB: 16}

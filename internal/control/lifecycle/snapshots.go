@@ -233,10 +233,11 @@ func (l *Lifecycle) DeleteSnapshot(ctx context.Context, caller access.Caller, id
 	})
 }
 
-// Collect removes the snapshots that nothing refers to.
+// Collect removes the snapshots that nothing refers to, some at each call. One goroutine calls it.
 func (l *Lifecycle) Collect(ctx context.Context) error {
 	overheld, overheldErr := l.Store.OverheldSnapshots(ctx, time.Now())
-	garbage, err := l.Store.GarbageSnapshots(ctx)
+	garbage, next, err := l.Store.GarbageSnapshots(ctx, l.collected)
+	l.collected = next
 	for _, snapshot := range overheld {
 		err = cmp.Or(err, l.Store.Write(ctx, func(tx store.Tx) error { return tx.HoldSnapshot(ctx, snapshot.ID, time.Time{}) }))
 	}

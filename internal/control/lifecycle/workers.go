@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -50,13 +51,37 @@ func (l *Lifecycle) evict(ctx context.Context, id, worker, by string) error {
 		return err
 	}
 	operation := store.Operation{Goal: store.ToMove, By: by, Fallback: true}
-	if fault.From(l.requireDestination(ctx, sandbox, "")) != nil {
+	if by == byEviction {
+		waiting, cancel := context.WithTimeout(ctx, headStart)
+		_ = l.requireDestination(waiting, sandbox, "") // placing asks again
+		cancel()
+	} else if fault.From(l.requireDestination(ctx, sandbox, "")) != nil {
 		operation = store.Operation{Goal: store.ToPause, By: by}
 	}
 	if sandbox, err = l.operate(ctx, id, operation); err != nil && sandbox.State.Resident() && sandbox.Route.Worker == worker {
 		return fault.New(fault.Unavailable, "sandbox %s is still on the worker: %v", id, err)
 	}
 	return ctx.Err()
+}
+
+// byEviction asks for the moves of Leave. No key can have that name.
+const byEviction = "its pod's eviction"
+
+// headStart is how much of a pod's grace period goes on waiting for another, before the sandbox is saved without one.
+const headStart = 10 * time.Second
+
+// Leave is Drain for a worker that is about to be killed. Its sandboxes wait elsewhere for a worker, and are paused if none comes.
+func (l *Lifecycle) Leave(ctx context.Context, worker string) error {
+	var residents []store.Sandbox
+	err := l.Router.Fleet.Change(ctx, worker, func(tx store.Tx, w *store.Worker) (err error) {
+		w.Draining = true
+		residents, err = tx.Residents(ctx, worker)
+		return err
+	})
+	for _, resident := range residents {
+		err = cmp.Or(err, l.evict(ctx, resident.ID(), worker, byEviction))
+	}
+	return err
 }
 
 // SetDraining says whether a worker is to be given nothing new.

@@ -32,10 +32,11 @@ func (r *Router) ReviewLeases(ctx context.Context) error {
 	for taken := range r.leases.held.Range {
 		held = append(held, taken.(*lease)) //nolint:forcetypeassert // take stores nothing else
 	}
-	if len(held) == 0 {
-		return nil
+	var sandboxes []string
+	for _, taken := range held {
+		sandboxes = append(sandboxes, taken.epoch.Sandbox)
 	}
-	current, err := r.Store.Epochs(ctx)
+	current, err := r.Store.Epochs(ctx, sandboxes...)
 	for _, taken := range held {
 		if err == nil && !current[taken.epoch] {
 			taken.cancel()

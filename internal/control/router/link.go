@@ -92,13 +92,7 @@ type caller struct {
 }
 
 func (c caller) Do(r *http.Request) (*http.Response, error) {
-	transport, err := c.link.router.Fleet.Transport(r.Context(), c.link.route.Worker)
-	if err != nil {
-		if r.Body != nil {
-			r.Body.Close()
-		}
-		return nil, err
-	}
+	transport := c.link.router.Fleet.Transport(c.link.route.Worker)
 	return guard.Caller{Transport: transport, Sign: func() (string, error) { return c.link.sign(c.grant) }}.Do(r)
 }
 

@@ -30,7 +30,8 @@ func (tx Tx) PutBlob(ctx context.Context, b Blob) error {
 }
 
 const unusedBlob = `used_at < $1 AND NOT EXISTS (SELECT 1 FROM templates WHERE image = blobs.id)
-	AND NOT EXISTS (SELECT 1 FROM snapshots WHERE image = blobs.id) AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE ` + live + ` AND image = blobs.id)`
+	AND NOT EXISTS (SELECT 1 FROM snapshots WHERE image != '' AND image = blobs.id)
+	AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE ` + live + ` AND image != '' AND image = blobs.id)`
 
 // UnusedBlobs lists some that nothing refers to, and that have not been used since a time.
 func (r Reader) UnusedBlobs(ctx context.Context, since time.Time) ([]Blob, error) {

@@ -85,7 +85,7 @@ func TestASandboxReadsBackAsItWasStored(t *testing.T) {
 		write(t, db, func(tx store.Tx) error { return tx.AddSandbox(ctx, s) })
 		equal(t, must(db.Sandbox(ctx, "sbx")), s)
 
-		s.Route = identity.Route{Sandbox: "sbx", Generation: 2, Worker: "other", Substrate: "gvisor", Attempt: 3}
+		s.Route = identity.Route{Sandbox: "sbx", Generation: 2, Worker: "other", Substrate: "gvisor", Attempt: 3, Pod: "uid"}
 		s.State, s.Reason, s.Snapshot, s.Saving, s.Standing, s.PublicPorts = store.Saving, "why", "old", "new", reach, []int{80}
 		s.JournalOffset, s.LabelsApplied, s.Session, s.Turn, s.Beat, s.Timeline, s.Recoveries = 1<<40, 4, 5, 6, 7, 8, 9
 		s.ExpiresAt, s.ChangedAt, s.LifetimeLeft = noon.Add(1e9), noon.Add(2e9), time.Hour
@@ -125,9 +125,9 @@ func TestQueriesAgreeWithTheStatesPredicates(t *testing.T) {
 		equal(t, ids(db.SandboxesThatIdle(ctx, "w")), "running")
 		equal(t, ids(db.SandboxesToStop(ctx, noon.Add(-time.Microsecond))), "stopping")
 		equal(t, sorted(ids(db.SandboxesToStop(ctx, noon))), "paused running stopping")
-		residents, load := len(must(db.Residents(ctx, "w"))), must(db.Loads(ctx, "running"))["w"]
-		equal(t, len(must(db.Epochs(ctx))), residents)
-		equal(t, []int64{load.Sandboxes, load.MemoryMB}, []int64{int64(residents - 1), int64(residents-1) << 31})
+		residents := len(must(db.Residents(ctx, "w")))
+		equal(t, len(must(db.Epochs(ctx, slices.Repeat(strings.Fields(where(store.SandboxState.Live)), 5)...))), residents)
+		equal(t, []int{len(must(db.ResidentsBefore(ctx, "w", 0))), len(must(db.ResidentsBefore(ctx, "w", 1)))}, []int{0, residents})
 
 		equal(t, ids(db.Sandboxes(ctx, visible, store.Page{Limit: 2})), "stopping starting")
 		equal(t, ids(db.Sandboxes(ctx, visible, store.Page{After: "lost", Limit: 2})), "expired activating")
@@ -141,6 +141,15 @@ func TestQueriesAgreeWithTheStatesPredicates(t *testing.T) {
 		equal(t, ids(db.RunsStartedBy(ctx, "key"))+" "+ids(db.Runs(ctx, visible, all)), "run run")
 		equal(t, must(db.RunTerms(ctx, "run")).RunID, "run")
 	})
+}
+
+func garbage(t *testing.T, db *store.Store) (all []store.Snapshot, _ error) {
+	for after := ""; ; {
+		found, next, err := db.GarbageSnapshots(t.Context(), after)
+		if all, after = append(all, found...), next; next == "" || err != nil {
+			return all, err
+		}
+	}
 }
 
 func TestASnapshotIsGarbageOnlyWhenNothingRefersToIt(t *testing.T) {
@@ -157,14 +166,14 @@ func TestASnapshotIsGarbageOnlyWhenNothingRefersToIt(t *testing.T) {
 		})
 		equal(t, must(db.KeptSnapshots(ctx, visible, all)), []store.Snapshot{kept})
 		equal(t, must(db.Snapshot(ctx, "saving")).Whole(), false)
-		equal(t, ids(db.GarbageSnapshots(ctx)), "loose")
+		equal(t, ids(garbage(t, db)), "loose")
 		equal(t, ids(db.OverheldSnapshots(ctx, noon)), "held")
 		_, err := db.Snapshot(ctx, "loose")
 		missing(t, err)
 		write(t, db, func(tx store.Tx) error {
 			return cmp.Or(tx.DeleteSnapshot(ctx, "loose"), tx.HoldSnapshot(ctx, "held", time.Time{}), tx.ReleaseSnapshotsOf(ctx, "run"))
 		})
-		equal(t, sorted(ids(db.GarbageSnapshots(ctx))), "held kept")
+		equal(t, sorted(ids(garbage(t, db))), "held kept")
 	})
 }
 

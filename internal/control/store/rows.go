@@ -45,11 +45,15 @@ func one[T any, P row[T]](ctx context.Context, r Reader, query string, args ...a
 
 // insert adds a row. The clause says what to do about a conflict.
 func (tx Tx) insert(ctx context.Context, table string, fields []any, clause string) error {
-	places := make([]string, len(fields))
-	for i := range fields {
-		places[i] = fmt.Sprint("$", i+1)
+	return tx.exec(ctx, "INSERT INTO "+table+" VALUES ("+places(len(fields))+") "+clause, fields...)
+}
+
+func places(count int) string {
+	numbered := make([]string, count)
+	for i := range numbered {
+		numbered[i] = fmt.Sprint("$", i+1)
 	}
-	return tx.exec(ctx, "INSERT INTO "+table+" VALUES ("+strings.Join(places, ", ")+") "+clause, fields...)
+	return strings.Join(numbered, ", ")
 }
 
 func (tx Tx) exec(ctx context.Context, query string, args ...any) error {
@@ -81,6 +85,14 @@ func (p Page) before() string { return cmp.Or(p.After, "~") }
 // Visible selects the runs, and their sandboxes, that a caller may see. An empty StartedBy or Run matches any.
 type Visible struct{ Tenant, StartedBy, Run string }
 
+// where selects by $1 to $3, from a table that names a row's run in a column. With a run, it hides the tenant from the planner.
+func (v Visible) where(run string) string {
+	if v.Run != "" {
+		return "tenant || '' = $1 AND $2 IN ('', started_by) AND " + run + " = $3"
+	}
+	return "tenant = $1 AND $2 IN ('', started_by) AND $3 = ''"
+}
+
 // Includes reports whether a run is among them.
 func (v Visible) Includes(tenant, startedBy, run string) bool {
 	return tenant == v.Tenant && (v.StartedBy == "" || v.StartedBy == startedBy) && (v.Run == "" || v.Run == run)
@@ -105,6 +117,13 @@ type length struct{ list *[]string }
 func (l length) Value() (driver.Value, error) { return int64(len(*l.list)), nil }
 
 func (length) Scan(any) error { return nil }
+
+// counter is a column that starts at zero, and that only queries use.
+type counter struct{}
+
+func (counter) Value() (driver.Value, error) { return int64(0), nil }
+
+func (counter) Scan(any) error { return nil }
 
 // instant stores a time as microseconds, and the zero time as zero.
 type instant struct{ time *time.Time }

@@ -60,8 +60,8 @@ func (r Reader) RunTerms(ctx context.Context, run string) (RunTerms, error) {
 
 // Runs lists those that are visible.
 func (r Reader) Runs(ctx context.Context, v Visible, page Page) ([]Run, error) {
-	return all[Run](ctx, r, `SELECT * FROM runs WHERE tenant = $1 AND $2 IN ('', started_by) AND $3 IN ('', id) AND id < $4
-		ORDER BY id DESC LIMIT $5`, v.Tenant, v.StartedBy, v.Run, page.before(), page.Limit)
+	return all[Run](ctx, r, "SELECT * FROM runs WHERE "+v.where("id")+" AND id < $4 ORDER BY id DESC LIMIT $5",
+		v.Tenant, v.StartedBy, v.Run, page.before(), page.Limit)
 }
 
 // AddRun adds one.
@@ -74,6 +74,11 @@ func (tx Tx) AddRun(ctx context.Context, run Run, terms RunTerms) error {
 
 // UpdateRun stores the revocation, labels and spending of one that was read in this transaction.
 func (tx Tx) UpdateRun(ctx context.Context, r Run) error {
+	if len(r.Labels) > 0 {
+		if err := tx.exec(ctx, "UPDATE sandboxes SET run_labels = $2 WHERE run = $1 AND "+live+" AND run_labels < $2", r.ID, length{&r.Labels}); err != nil {
+			return err
+		}
+	}
 	return tx.change(ctx, "UPDATE runs SET revoked_by = $2, labels = $3, label_count = $4, spent = $5, raised = $6 WHERE id = $1",
 		r.ID, r.RevokedBy, document{r.Labels}, length{&r.Labels}, document{r.Spent}, document{r.Raised})
 }

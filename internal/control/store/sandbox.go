@@ -137,7 +137,7 @@ func (s *Sandbox) fields() []any {
 		&s.JournalOffset, document{&s.Standing}, &s.LabelsApplied, instant{&s.CreatedAt}, instant{&s.ExpiresAt},
 		instant{&s.ChangedAt}, &s.LifetimeLeft, &s.Limits.MemoryMB, &s.Session, &s.Turn, &s.Beat, document{&s.Operation},
 		&s.Snapshot, &s.Saving, &s.Timeline, &s.Recoveries, &s.IdleSeconds, &s.ResumeOnDemand, document{&s.PublicPorts},
-		document{&s.Settings}, instant{&s.TimeoutAt}, &s.Settings.Root.Image.ID,
+		document{&s.Settings}, instant{&s.TimeoutAt}, &s.Settings.Root.Image.ID, &s.Route.Pod, counter{},
 	}
 }
 

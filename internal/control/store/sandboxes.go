@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/identity"
@@ -22,8 +23,8 @@ func (r Reader) Sandbox(ctx context.Context, id string) (Sandbox, error) {
 
 // Sandboxes lists those that are visible and not deleted.
 func (r Reader) Sandboxes(ctx context.Context, v Visible, page Page) ([]Sandbox, error) {
-	return all[Sandbox](ctx, r, `SELECT * FROM sandboxes WHERE tenant = $1 AND $2 IN ('', started_by) AND $3 IN ('', run)
-		AND state != 'deleted' AND id < $4 ORDER BY id DESC LIMIT $5`, v.Tenant, v.StartedBy, v.Run, page.before(), page.Limit)
+	return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE "+v.where("run")+" AND state != 'deleted' AND id < $4 ORDER BY id DESC LIMIT $5",
+		v.Tenant, v.StartedBy, v.Run, page.before(), page.Limit)
 }
 
 // Residents lists those that may have an execution on a worker.
@@ -31,18 +32,41 @@ func (r Reader) Residents(ctx context.Context, worker string) ([]Sandbox, error)
 	return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE "+resident+" AND worker = $1", worker)
 }
 
-type epoch identity.Route
+// ResidentsBefore lists those of them that have not been found there in a session or since.
+func (r Reader) ResidentsBefore(ctx context.Context, worker string, session int64) ([]Sandbox, error) {
+	return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE "+resident+" AND worker = $1 AND session < $2", worker, session)
+}
 
-func (e *epoch) fields() []any { return []any{&e.Sandbox, &e.Generation, &e.Worker, &e.Substrate} }
+type epoch struct {
+	identity.Route
+	state SandboxState
+}
 
-// Epochs returns those of all the executions that there may be.
-func (r Reader) Epochs(ctx context.Context) (map[identity.Route]bool, error) {
-	found, err := all[epoch](ctx, r, "SELECT id, generation, worker, substrate FROM sandboxes WHERE "+resident)
-	set := make(map[identity.Route]bool, len(found))
-	for _, e := range found {
-		set[identity.Route(e)] = true
+func (e *epoch) fields() []any {
+	return []any{&e.Sandbox, &e.Generation, &e.Worker, &e.Substrate, &e.Pod, &e.state}
+}
+
+// Epochs returns those of the executions that some sandboxes may have.
+func (r Reader) Epochs(ctx context.Context, sandboxes ...string) (map[identity.Route]bool, error) {
+	// Each query has as many places as the next, so that it is prepared once.
+	const atOnce = 32
+	set := map[identity.Route]bool{}
+	for some := range slices.Chunk(sandboxes, atOnce) {
+		ids := make([]any, atOnce)
+		for i := range ids {
+			ids[i] = some[i%len(some)]
+		}
+		found, err := all[epoch](ctx, r, "SELECT id, generation, worker, substrate, pod, state FROM sandboxes WHERE id IN ("+places(atOnce)+")", ids...)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range found {
+			if e.state.Resident() {
+				set[e.Route] = true
+			}
+		}
 	}
-	return set, err
+	return set, nil
 }
 
 // LiveSandboxesOf lists those of a run that have not ended.
@@ -75,7 +99,7 @@ func (r Reader) LiveSandboxes(ctx context.Context, v *Visible) ([]Sandbox, error
 	if v == nil {
 		return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE "+live+" ORDER BY id")
 	}
-	return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE "+live+" AND tenant = $1 AND $2 IN ('', started_by) AND $3 IN ('', run) ORDER BY id", v.Tenant, v.StartedBy, v.Run)
+	return all[Sandbox](ctx, r, "SELECT * FROM sandboxes WHERE "+live+" AND state != 'deleted' AND "+v.where("run")+" ORDER BY id", v.Tenant, v.StartedBy, v.Run)
 }
 
 // AddSandbox adds one.
@@ -89,11 +113,11 @@ func (tx Tx) UpdateSandbox(ctx context.Context, s Sandbox) error {
 		generation = $7, worker = $8, substrate = $9, attempt = $10, expires_at = $11, changed_at = $12, lifetime_left = $13,
 		session = $14, turn = $15, beat = $16, operation = $17, snapshot = $18, saving = $19, timeline = $20, recoveries = $21,
 		public_ports = $22,
-		settings = $23, timeout_at = $24 WHERE id = $1`,
+		settings = $23, timeout_at = $24, pod = $25 WHERE id = $1`,
 		s.ID(), s.State, s.Reason, s.JournalOffset, document{s.Standing}, s.LabelsApplied,
 		s.Route.Generation, s.Route.Worker, s.Route.Substrate, s.Route.Attempt, instant{&s.ExpiresAt}, instant{&s.ChangedAt}, s.LifetimeLeft,
 		s.Session, s.Turn, s.Beat, document{s.Operation}, s.Snapshot, s.Saving, s.Timeline, s.Recoveries, document{s.PublicPorts},
-		document{s.Settings}, instant{&s.TimeoutAt})
+		document{s.Settings}, instant{&s.TimeoutAt}, s.Route.Pod)
 }
 
 // SetBeat fails with ErrNotFound if the sandbox is at another turn.

@@ -1,7 +1,9 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
@@ -49,18 +51,25 @@ func (r Reader) Snapshot(ctx context.Context, id string) (Snapshot, error) {
 
 // KeptSnapshots lists those that are visible.
 func (r Reader) KeptSnapshots(ctx context.Context, v Visible, page Page) ([]Snapshot, error) {
-	return all[Snapshot](ctx, r, `SELECT * FROM snapshots WHERE tenant = $1 AND $2 IN ('', started_by) AND $3 IN ('', run)
-		AND kept AND id < $4 ORDER BY id DESC LIMIT $5`, v.Tenant, v.StartedBy, v.Run, page.before(), page.Limit)
+	return all[Snapshot](ctx, r, "SELECT * FROM snapshots WHERE "+v.where("run")+" AND kept AND id < $4 ORDER BY id DESC LIMIT $5",
+		v.Tenant, v.StartedBy, v.Run, page.before(), page.Limit)
 }
 
-const garbage = `NOT kept AND held_until = 0
+// garbage keeps the planner from the index of holds, in which nearly all are zero.
+const garbage = `NOT kept AND held_until + 0 = 0
 	AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE snapshot = snapshots.id)
 	AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE saving = snapshots.id)
 	AND NOT EXISTS (SELECT 1 FROM templates WHERE snapshot = snapshots.id)`
 
-// GarbageSnapshots lists some that nothing refers to. Nothing can come to refer to them again.
-func (r Reader) GarbageSnapshots(ctx context.Context) ([]Snapshot, error) {
-	return all[Snapshot](ctx, r, "SELECT * FROM snapshots WHERE "+garbage+" LIMIT 16")
+// GarbageSnapshots looks at a few hundred after an ID, and lists those that nothing refers to. Nothing can come to refer
+// to them again. It also returns where to go on, which after the last is the empty ID.
+func (r Reader) GarbageSnapshots(ctx context.Context, after string) (found []Snapshot, next string, err error) {
+	last, err := one[text](ctx, r, "SELECT id FROM snapshots WHERE id > $1 ORDER BY id LIMIT 1 OFFSET 255", after)
+	if err != nil && !errors.Is(err, ErrNotFound) {
+		return nil, after, err
+	}
+	found, err = all[Snapshot](ctx, r, "SELECT * FROM snapshots WHERE id > $1 AND id <= $2 AND "+garbage, after, cmp.Or(last.value, "~"))
+	return found, last.value, err
 }
 
 // OverheldSnapshots lists those whose hold has run out.

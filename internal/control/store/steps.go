@@ -100,7 +100,7 @@ func (r Reader) LiveStepsAskedBy(ctx context.Context, key string) ([]Step, error
 
 // OverdueSteps lists the live ones that are past their deadline, or whose revocation is unconfirmed.
 func (r Reader) OverdueSteps(ctx context.Context, now time.Time) ([]Step, error) {
-	return all[Step](ctx, r, liveSteps+"(expires_at <= $1 OR revoked_by != '')", instant{&now})
+	return all[Step](ctx, r, liveSteps+"expires_at <= $1 AND revoked_by = '' UNION ALL "+liveSteps+"revoked_by != ''", instant{&now})
 }
 
 // StepsCutShort lists the latest of a sandbox's that were closed or revoked, and whose deadlines have yet to pass.
@@ -111,7 +111,7 @@ func (r Reader) StepsCutShort(ctx context.Context, sandbox string, now time.Time
 
 // PendingSteps lists those that wait, oldest first: of the visible runs, or of all if that is nil.
 func (r Reader) PendingSteps(ctx context.Context, v *Visible, now time.Time) ([]Step, error) {
-	const waiting = liveSteps + "state = 'pending' AND expires_at > $1 "
+	const waiting = "SELECT * FROM steps WHERE state = 'pending' AND expires_at > $1 "
 	if v == nil {
 		return all[Step](ctx, r, waiting+"ORDER BY created_at", instant{&now})
 	}
@@ -121,8 +121,7 @@ func (r Reader) PendingSteps(ctx context.Context, v *Visible, now time.Time) ([]
 
 // RunsBehindTheirLabels lists those with a running sandbox that has yet to be held to their latest labels.
 func (r Reader) RunsBehindTheirLabels(ctx context.Context) ([]Run, error) {
-	return all[Run](ctx, r, `SELECT * FROM runs WHERE id IN (SELECT run FROM sandboxes WHERE state = 'running'
-		AND labels_applied < (SELECT label_count FROM runs WHERE id = run))`)
+	return all[Run](ctx, r, "SELECT * FROM runs WHERE id IN (SELECT run FROM sandboxes WHERE state = 'running' AND labels_applied < run_labels)")
 }
 
 // PutStep adds a step, or stores what can change of one that was read in this transaction.

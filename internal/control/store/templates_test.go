@@ -30,7 +30,7 @@ func TestABlobIsCollectedOnlyWhenNothingNeedsIt(t *testing.T) {
 		}))
 		equal(t, len(must(db.UnusedBlobs(ctx, time.Now().Add(-time.Hour)))), 0)
 		equal(t, must(db.UnusedBlobs(ctx, later)), []store.Blob{root("ended").Image})
-		equal(t, len(must(db.GarbageSnapshots(ctx))), 0)
+		equal(t, len(must(garbage(t, db))), 0)
 		missing(t, db.Write(ctx, func(tx store.Tx) error { return tx.CondemnBlob(ctx, "named", later) }))
 
 		ok(t, db.Write(ctx, func(tx store.Tx) error {
@@ -40,7 +40,7 @@ func TestABlobIsCollectedOnlyWhenNothingNeedsIt(t *testing.T) {
 			return cmp.Or(err, tx.DeleteBlob(ctx, "ended"), tx.DeleteTemplate(ctx, "t", "n", ""))
 		}))
 		equal(t, must(db.UnusedBlobs(ctx, later)), []store.Blob{root("named").Image})
-		equal(t, len(must(db.GarbageSnapshots(ctx))), 1)
+		equal(t, len(must(garbage(t, db))), 1)
 	})
 }
 

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"math"
 	"time"
 )
 
@@ -26,10 +27,14 @@ type Worker struct {
 	Description
 	// Session rises at each registration and each fence. Renewal is the number of its latest request in that session.
 	Session, Renewal int64
-	// Beat rises whenever it is heard from. From then on it holds a lease for no longer than Lease.
+	// Beat is from NextBeat, when it was last heard from or fenced. From then on it holds a lease for no longer than Lease.
 	Beat        int64
 	Lease       time.Duration
 	KeysVersion int64
+	// Pod is a UID, if it is a pod.
+	Pod string
+	// Sandboxes counts its residents, and PromisedMB adds up their memory limits.
+	Sandboxes, PromisedMB int64
 }
 
 // Description is what a worker says of itself. Its address only locates it.
@@ -45,8 +50,22 @@ type Description struct {
 }
 
 func (w *Worker) fields() []any {
-	return []any{&w.Name, &w.PublicKey, &w.State, &w.Draining, document{&w.Description}, &w.Session, &w.Renewal, &w.Beat, &w.Lease, &w.KeysVersion}
+	return []any{
+		&w.Name, &w.PublicKey, &w.State, &w.Draining, document{&w.Description}, &w.Session, &w.Renewal, &w.Beat, &w.Lease, &w.KeysVersion,
+		&w.Pod, &w.Sandboxes, &w.PromisedMB, new(w.Crowding()),
+	}
 }
+
+// Crowding is the share of its memory that it has promised, in millionths. It is greatest if the worker can take nothing.
+func (w Worker) Crowding() int64 {
+	if w.State != WorkerReady || w.Draining || w.Sandboxes >= w.Slots {
+		return math.MaxInt64
+	}
+	return w.PromisedMB * 1_000_000 / max(w.MemoryMB, 1)
+}
+
+// Dismissed reports whether it is a pod that has been given up. Unlike a machine, that cannot come back.
+func (w Worker) Dismissed() bool { return w.Pod != "" && w.State == WorkerLost }
 
 // Fenced reports whether the worker has no lease, and gets none before it has acted on all that is recorded by then.
 func (w Worker) Fenced() bool { return w.State == WorkerSilent || w.State == WorkerLost }
@@ -61,11 +80,27 @@ func (r Reader) Workers(ctx context.Context) ([]Worker, error) {
 	return all[Worker](ctx, r, "SELECT * FROM workers ORDER BY name")
 }
 
+// RoomiestWorkers lists those that are not pods, least crowded first.
+func (r Reader) RoomiestWorkers(ctx context.Context, limit int64) ([]Worker, error) {
+	return all[Worker](ctx, r, "SELECT * FROM workers WHERE pod = '' ORDER BY crowding, name LIMIT $1", limit)
+}
+
+// WorkerWithKey returns the one that has joined with it.
+func (r Reader) WorkerWithKey(ctx context.Context, publicKey []byte) (Worker, error) {
+	return one[Worker](ctx, r, "SELECT * FROM workers WHERE public_key = $1", publicKey)
+}
+
+// WorkerWithoutKeys returns one that may hold a lease, and has an older key set than version.
+func (r Reader) WorkerWithoutKeys(ctx context.Context, version int64) (Worker, error) {
+	return one[Worker](ctx, r, "SELECT * FROM workers WHERE state IN ('ready', 'restarting') AND keys_version < $1 LIMIT 1", version)
+}
+
 // PutWorker adds a worker, or stores one that was read in this transaction.
 func (tx Tx) PutWorker(ctx context.Context, w Worker) error {
 	return tx.insert(ctx, "workers", w.fields(), `ON CONFLICT (name) DO UPDATE SET public_key = excluded.public_key, state = excluded.state,
 		draining = excluded.draining, description = excluded.description, session = excluded.session, renewal = excluded.renewal,
-		beat = excluded.beat, lease = excluded.lease, keys_version = excluded.keys_version`)
+		beat = excluded.beat, lease = excluded.lease, keys_version = excluded.keys_version,
+		sandboxes = excluded.sandboxes, promised_mb = excluded.promised_mb, crowding = excluded.crowding`)
 }
 
 // DeleteWorker removes one, with the token that would admit its key again.
@@ -74,24 +109,6 @@ func (tx Tx) DeleteWorker(ctx context.Context, name string) error {
 		tx.exec(ctx, "DELETE FROM join_tokens WHERE used_by IN (SELECT public_key FROM workers WHERE name = $1)", name),
 		tx.change(ctx, "DELETE FROM workers WHERE name = $1", name),
 	)
-}
-
-// Load is what has been placed on a worker.
-type Load struct {
-	worker              string
-	Sandboxes, MemoryMB int64
-}
-
-func (l *Load) fields() []any { return []any{&l.worker, &l.Sandboxes, &l.MemoryMB} }
-
-// Loads returns each worker's, without one sandbox.
-func (r Reader) Loads(ctx context.Context, without string) (map[string]Load, error) {
-	found, err := all[Load](ctx, r, "SELECT worker, COUNT(*), CAST(SUM(memory_mb) AS BIGINT) FROM sandboxes WHERE "+resident+" AND id != $1 GROUP BY worker", without)
-	loads := map[string]Load{}
-	for _, load := range found {
-		loads[load.worker] = load
-	}
-	return loads, err
 }
 
 // AddJoinToken adds one, and drops those that have expired.
