@@ -29,6 +29,7 @@ type ServeOptions struct {
 	Listen, DataDir, DefaultPolicy, TLSCert, TLSKey string
 	WebhookURL, WebhookSecret                       string
 	Database, Blobs, MasterKey, PortsURL            string
+	Kubernetes, AdminKey                            string
 	NoWorker                                        bool
 	Substrate                                       string
 	WorkerListen, WorkerAdvertise                   string
@@ -43,6 +44,7 @@ type WorkerOptions struct {
 	Token, Name, Listen, Advertise, DataDir string
 	Substrate                               string
 	Slots                                   int64
+	Pod                                     string
 	Log                                     *slog.Logger
 }
 

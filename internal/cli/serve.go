@@ -35,6 +35,8 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.Var(flagValue(&options.Blobs, "URL", parseName), "blobs", "where snapshots are kept: a directory or s3://BUCKET/PREFIX (default in --data, or with --database ~/.local/state/writ/snapshots)")
 	flags.Var(flagValue(&options.MasterKey, "FILE", parseName), "master-key", "the key that seals secrets (default in --data, or with --database ~/.local/state/writ/master.key)")
 	flags.Var(flagValue(&options.PortsURL, "URL", parseName), "ports-url", "where service ports are reached, as in https://*.ports.example.com")
+	flags.Var(flagValue(&options.AdminKey, "FILE", parseName), "admin-key", "the first administrator's key, in place of one that it makes")
+	flags.Var(flagValue(&options.Kubernetes, "NAME", parseName), "kubernetes", "run sandboxes in pods, from the pod templates labelled writ/installation=NAME")
 	flags.BoolVar(&options.NoWorker, "no-worker", false, "run no sandboxes on this machine")
 	flags.Var(flagValue(&options.WorkerListen, "ADDRESS", parseName), "worker-listen", "where its own worker takes replicas' calls")
 	flags.Var(flagValue(&options.WorkerAdvertise, "HOST", parseName), "worker-advertise", "the name by which replicas reach that")

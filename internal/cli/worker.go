@@ -29,6 +29,7 @@ func (a *app) workerCommand() *cobra.Command {
 	flags.Var(flagValue(&options.Listen, "ADDRESS", parseName), "listen", "where it takes the server's calls (default a free port, facing the server)")
 	flags.Var(flagValue(&options.Advertise, "HOST[:PORT]", parseName), "advertise", "how the server reaches that, if it differs")
 	flags.Var(flagValue(&options.DataDir, "DIR", parseName), "data", "where its state is kept (default ~/.local/state/writ/worker-NAME)")
+	flags.Var(flagValue(&options.Pod, "DIR", parseName), "pod", "on Kubernetes, where the pod's name, uid, token and root are; the chart sets it")
 	slotsFlag(flags, &options.Slots)
 	substrateFlag(flags, &options.Substrate)
 	return command
@@ -63,6 +64,9 @@ func (a *app) work(ctx context.Context, options WorkerOptions) error {
 	select {
 	case <-ctx.Done():
 	case err = <-worker.Dismissed:
+		if options.Pod != "" {
+			err = nil // that is how a pod's work ends, and it must not be started again
+		}
 	}
 	stop() // a second signal ends the process at once
 	return errors.Join(err, worker.Close())

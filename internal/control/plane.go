@@ -17,6 +17,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/intake"
 	"github.com/writ-sandbox/writ/internal/control/keyring"
 	"github.com/writ-sandbox/writ/internal/control/lifecycle"
+	"github.com/writ-sandbox/writ/internal/control/pods"
 	"github.com/writ-sandbox/writ/internal/control/ports"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/runs"
@@ -40,6 +41,8 @@ type Config struct {
 	Local   *catalog.Local
 	// Webhook announces escalations that wait, unless it is nil.
 	Webhook *webhook.Sender
+	// Cluster gives pods, unless it is nil.
+	Cluster pods.Cluster
 	// Dial reaches workers.
 	Dial   mtls.Dial
 	Timing fleet.Timing
@@ -115,6 +118,10 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	}
 	p.Sandboxes.Launch = p.Templates.Launch
 	p.Intake = intake.Intake{Store: db, Keyring: p.Keyring, Fleet: p.Fleet, Lifecycle: p.Sandboxes, Broker: p.Steps, Blobs: parts, Log: p.Log}
+	if config.Cluster != nil {
+		p.Intake.Pods = &pods.Pods{Store: db, Fleet: p.Fleet, Cluster: config.Cluster, Root: p.Keyring.Keys().Cluster.CertificateDER, Log: p.Log}
+		p.Sandboxes.Provisioner = p.Intake.Pods
+	}
 	return p, nil
 }
 

@@ -34,6 +34,13 @@ func (p *Plane) Sweep() {
 	}
 }
 
+// SweepOnce makes one pass in Sweep's stead, and waits for its jobs.
+func (p *Plane) SweepOnce() {
+	s := sweep{Plane: p, ctx: p.life}
+	s.look()
+	s.jobs.Wait()
+}
+
 func (s *sweep) look() {
 	ctx, now := s.ctx, time.Now()
 	s.report("store", errors.Join(
@@ -41,6 +48,9 @@ func (s *sweep) look() {
 	))
 	s.begin("snapshots", func() error { return s.Sandboxes.Collect(ctx) })
 	s.begin("templates", func() error { return s.Templates.Collect(ctx) })
+	if pods := s.Intake.Pods; pods != nil {
+		s.begin("pods", func() error { return pods.Tend(ctx) })
+	}
 
 	orphans, orphansErr := s.Sandboxes.Orphans(ctx)
 	for _, sandbox := range orphans {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"os"
@@ -15,6 +16,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control"
 	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/ids"
+	"github.com/writ-sandbox/writ/internal/control/pods"
 	"github.com/writ-sandbox/writ/internal/control/webhook"
 	"github.com/writ-sandbox/writ/internal/wire/durable"
 	"github.com/writ-sandbox/writ/internal/worker"
@@ -33,6 +35,8 @@ type ServeOptions struct {
 	Database, Blobs, MasterKey string
 	// PortsURL is where service ports are reached, with * for PORT-SANDBOX.
 	PortsURL string
+	// Kubernetes names an installation whose pods run sandboxes. AdminKey is a file with the first key.
+	Kubernetes, AdminKey string
 	// The rest is about its own worker, and about all workers.
 	NoWorker                           bool
 	Substrate                          string
@@ -111,6 +115,9 @@ func planeConfig(dir string, options ServeOptions) (config control.Config, err e
 	if err == nil && options.WebhookURL != "" {
 		config.Webhook, err = webhook.New(options.WebhookURL, options.WebhookSecret)
 	}
+	if err == nil && options.Kubernetes != "" {
+		config.Cluster, err = pods.InCluster(options.Kubernetes)
+	}
 	return config, err
 }
 
@@ -122,16 +129,32 @@ func (s *Server) startOn(ctx context.Context, listener net.Listener, dir string,
 	if err != nil {
 		return err
 	}
-	keyFile := filepath.Join(dir, "admin.key")
-	if err := s.node.plane.Keys.Bootstrap(ctx, func(secret string) error { return durable.Replace(keyFile, []byte(secret+"\n")) }); err != nil {
+	if err := s.bootstrap(ctx, dir, options.AdminKey); err != nil {
 		return err
-	}
-	if _, err := os.Stat(keyFile); err == nil {
-		s.AdminKeyFile = keyFile
 	}
 	s.node.sweep()
 	s.node.serveAll(listener, config, portsURL)
 	return nil
+}
+
+// bootstrap gives the operator a key if there is none: the one in a file, or else a new one.
+func (s *Server) bootstrap(ctx context.Context, dir, given string) error {
+	if s.AdminKeyFile = given; given != "" {
+		secret, err := os.ReadFile(given)
+		if err == nil {
+			err = s.node.plane.Keys.Seed(ctx, string(secret))
+		}
+		if err != nil {
+			return fmt.Errorf("--admin-key: %w", err)
+		}
+		return nil
+	}
+	keyFile := filepath.Join(dir, "admin.key")
+	err := s.node.plane.Keys.Bootstrap(ctx, func(secret string) error { return durable.Replace(keyFile, []byte(secret+"\n")) })
+	if _, missing := os.Stat(keyFile); missing == nil {
+		s.AdminKeyFile = keyFile
+	}
+	return err
 }
 
 func (s *Server) startWorker(ctx context.Context, dir string, options ServeOptions) error {

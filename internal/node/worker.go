@@ -17,6 +17,7 @@ import (
 	"connectrpc.com/connect"
 
 	"github.com/writ-sandbox/writ/internal/wire/mtls"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
 	"github.com/writ-sandbox/writ/internal/worker"
 	"github.com/writ-sandbox/writ/internal/worker/uplink"
 )
@@ -29,7 +30,9 @@ type WorkerOptions struct {
 	Listen, Advertise, DataDir string
 	Substrate                  string
 	Slots                      int64
-	Log                        *slog.Logger
+	// Pod is a directory that says which pod this is, in place of Token and Name.
+	Pod string
+	Log *slog.Logger
 }
 
 // Worker is a running writ worker.
@@ -40,6 +43,7 @@ type Worker struct {
 	Dismissed <-chan error
 
 	node node
+	pod  pod
 }
 
 // Work returns once the worker has a lease, with the sandboxes of an earlier one taken over.
@@ -68,11 +72,17 @@ func (w *Worker) start(ctx context.Context, options WorkerOptions) error {
 	if err != nil {
 		return err
 	}
-	link, err := w.enrol(ctx, filepath.Join(dir, credentialsFile), addresses, options)
+	var link *uplink.Uplink
+	if file := filepath.Join(dir, credentialsFile); options.Pod == "" {
+		link, err = w.enrol(ctx, file, addresses, options)
+	} else if w.pod, err = readPod(options.Pod); err == nil {
+		w.Name, options.Slots = w.pod.name, 1
+		link, err = w.pod.enrol(ctx, file, addresses)
+	}
 	if err != nil {
 		return err
 	}
-	return w.node.startWorker(ctx, link, worker.Config{Name: w.Name, Substrate: options.Substrate, Dir: dir, Slots: options.Slots}, at)
+	return w.node.startWorker(ctx, link, worker.Config{Name: w.Name, Pod: w.pod.uid, Substrate: options.Substrate, Dir: dir, Slots: options.Slots}, at)
 }
 
 // enrol lets the command that first started a worker start it again, when its token is spent.
@@ -96,7 +106,7 @@ func (w *Worker) enrol(ctx context.Context, file string, addresses []string, opt
 	const patience = 30 * time.Second
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	link, err := uplink.Enrol(ctx, credentials, addresses, w.Name, token)
+	link, err := uplink.Enrol(ctx, credentials, addresses, token.Root, &pb.JoinRequest{Secret: token.Secret, Name: w.Name})
 	if joined && connect.CodeOf(err) == connect.CodePermissionDenied {
 		return uplink.New(credentials, addresses)
 	}
@@ -133,5 +143,10 @@ func facing(replica string, at Listening) (Listening, error) {
 	return Listening{cmp.Or(at.Listen, net.JoinHostPort(own, "0")), cmp.Or(at.Advertise, own)}, err
 }
 
-// Close leaves running sandboxes for the next worker.
-func (w *Worker) Close() error { return w.node.close() }
+// Close leaves running sandboxes for the next worker. A pod has none, so it hands its sandbox over first.
+func (w *Worker) Close() error {
+	if w.pod.uid != "" && w.Dismissed != nil {
+		w.node.worker.Leave()
+	}
+	return w.node.close()
+}

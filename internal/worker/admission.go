@@ -51,7 +51,7 @@ func (w *Worker) Admit(r *http.Request, granted grant.Grant) error {
 	route, call := granted.Route, r.URL.Path
 	e, retired := w.executions[route.Sandbox], w.retired.generations[route.Sandbox]
 	start, stop := call == pb.WorkerServiceStartProcedure, call == pb.WorkerServiceStopProcedure
-	placedHere := route.Worker == w.config.Name && route.Substrate == w.config.Substrate && sandboxID.MatchString(route.Sandbox)
+	placedHere := route.Worker == w.config.Name && route.Substrate == w.config.Substrate && route.Pod == w.config.Pod && sandboxID.MatchString(route.Sandbox)
 	switch {
 	case e != nil && slices.Contains(aheadOfAttempt, call) && route.Continues(e.route()):
 		return nil

@@ -43,6 +43,11 @@ func (w *Worker) Join(ctx context.Context, address string) (err error) {
 	if w.member.description, err = w.describe(address); err != nil {
 		return err
 	}
+	if w.config.Pod != "" {
+		if w.member.description.Machine, err = programsName(shownDirs); err != nil {
+			return err
+		}
+	}
 	found := w.all()
 	if err = w.register(ctx); err == nil {
 		err = w.renew(ctx, false)

@@ -45,6 +45,8 @@ type Uplink interface {
 // Config describes a worker.
 type Config struct {
 	Name string
+	// Pod is its pod's UID. Kubernetes then keeps the limits, and nothing outlasts the worker.
+	Pod string
 	// Substrate is what its hosts run guests under, by default gVisor.
 	Substrate string
 	// Dir is its state. No other worker may use it at the same time.
@@ -105,7 +107,10 @@ func New(config Config) (*Worker, error) {
 	if err = errors.Join(err, os.MkdirAll(executions, 0o700)); err != nil {
 		return nil, err
 	}
-	w := &Worker{config: config, cgroups: cgroup.Discover(), bootID: bootID, executions: map[string]*execution{}, registered: make(chan struct{})}
+	w := &Worker{config: config, bootID: bootID, executions: map[string]*execution{}, registered: make(chan struct{})}
+	if config.Pod == "" {
+		w.cgroups = cgroup.Discover()
+	}
 	w.life, w.end = context.WithCancel(context.Background())
 	w.keys.Store(&keys{})
 	w.images = &images.Cache{Dir: cmp.Or(config.Images, filepath.Join(config.Dir, imagesDir)), Shelf: config.Shelf}
@@ -155,13 +160,18 @@ func (w *Worker) recover(dir string) error {
 }
 
 // Unenforced names the limits that this machine does not let the worker enforce.
-func (w *Worker) Unenforced() []string { return w.cgroups.Unenforced() }
+func (w *Worker) Unenforced() []string {
+	if w.config.Pod != "" {
+		return nil
+	}
+	return w.cgroups.Unenforced()
+}
 
 // Close leaves running sandboxes for the next worker, unless they are tethered. No call may be in progress.
 func (w *Worker) Close() {
 	w.end()
 	w.routines.Wait()
-	if !w.config.Tethered {
+	if !w.config.Tethered && w.config.Pod == "" {
 		w.announceRestart()
 	}
 	w.hostsLease.Close()

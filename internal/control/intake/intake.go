@@ -16,6 +16,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/keyring"
 	"github.com/writ-sandbox/writ/internal/control/lifecycle"
+	"github.com/writ-sandbox/writ/internal/control/pods"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/guard"
 	"github.com/writ-sandbox/writ/internal/wire/mtls"
@@ -27,9 +28,11 @@ const maxRequest = 4 << 20
 
 // Intake is the pb.ControlServiceHandler.
 type Intake struct {
-	Store     *store.Store
-	Keyring   *keyring.Keyring
-	Fleet     *fleet.Fleet
+	Store   *store.Store
+	Keyring *keyring.Keyring
+	Fleet   *fleet.Fleet
+	// Pods is nil except on Kubernetes.
+	Pods      *pods.Pods
 	Lifecycle *lifecycle.Lifecycle
 	Broker    *broker.Broker
 	Blobs     blobs.Store

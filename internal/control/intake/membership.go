@@ -20,7 +20,11 @@ const listenTime = 30 * time.Second
 
 // Join admits a new worker.
 func (i Intake) Join(ctx context.Context, request *pb.JoinRequest) (*pb.JoinResponse, error) {
-	chain, err := i.Fleet.Join(ctx, request)
+	join := i.Fleet.Join
+	if request.GetPodToken() != "" && i.Pods != nil {
+		join = i.Pods.Join
+	}
+	chain, err := join(ctx, request)
 	if refusal := fault.From(err); refusal != nil {
 		return nil, connect.NewError(connect.CodePermissionDenied, refusal)
 	} else if err != nil {
@@ -106,6 +110,11 @@ func (i Intake) Renew(ctx context.Context, request *pb.RenewRequest) (*pb.RenewR
 		i.Log.Warn("the next renewal will try again", "worker", worker.name, "error", err)
 	}
 	return &pb.RenewResponse{Keys: i.Keyring.Keys().GrantKeys, LeaseMs: lease.Milliseconds(), Certificates: chain}, nil
+}
+
+// Leave takes a pod's execution away while it is being deleted.
+func (i Intake) Leave(ctx context.Context, _ *pb.LeaveRequest) (*pb.LeaveResponse, error) {
+	return &pb.LeaveResponse{}, i.Lifecycle.Leave(ctx, caller(ctx).name)
 }
 
 // Listen returns when there are newer keys, or this replica is about to stop.

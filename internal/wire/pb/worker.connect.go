@@ -56,6 +56,8 @@ const (
 	ControlServiceReportProcedure = "/writ.v1.ControlService/Report"
 	// ControlServiceConsultProcedure is the fully-qualified name of the ControlService's Consult RPC.
 	ControlServiceConsultProcedure = "/writ.v1.ControlService/Consult"
+	// ControlServiceLeaveProcedure is the fully-qualified name of the ControlService's Leave RPC.
+	ControlServiceLeaveProcedure = "/writ.v1.ControlService/Leave"
 )
 
 // WorkerServiceClient is a client for the writ.v1.WorkerService service.
@@ -276,6 +278,8 @@ type ControlServiceClient interface {
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
 	// Consult passes on a host's question.
 	Consult(context.Context, *ConsultRequest) (*Answer, error)
+	// Leave is from a pod that is being deleted. It returns when that has no execution, and will get none.
+	Leave(context.Context, *LeaveRequest) (*LeaveResponse, error)
 }
 
 // NewControlServiceClient constructs a client for the writ.v1.ControlService service. By default,
@@ -325,6 +329,12 @@ func NewControlServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(controlServiceMethods.ByName("Consult")),
 			connect.WithClientOptions(opts...),
 		),
+		leave: connect.NewClient[LeaveRequest, LeaveResponse](
+			httpClient,
+			baseURL+ControlServiceLeaveProcedure,
+			connect.WithSchema(controlServiceMethods.ByName("Leave")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -336,6 +346,7 @@ type controlServiceClient struct {
 	listen   *connect.Client[ListenRequest, ListenResponse]
 	report   *connect.Client[ReportRequest, ReportResponse]
 	consult  *connect.Client[ConsultRequest, Answer]
+	leave    *connect.Client[LeaveRequest, LeaveResponse]
 }
 
 // Join calls writ.v1.ControlService.Join.
@@ -392,6 +403,15 @@ func (c *controlServiceClient) Consult(ctx context.Context, req *ConsultRequest)
 	return nil, err
 }
 
+// Leave calls writ.v1.ControlService.Leave.
+func (c *controlServiceClient) Leave(ctx context.Context, req *LeaveRequest) (*LeaveResponse, error) {
+	response, err := c.leave.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // ControlServiceHandler is an implementation of the writ.v1.ControlService service.
 type ControlServiceHandler interface {
 	// Join trades a token for a certificate, and is the only call that needs none.
@@ -406,6 +426,8 @@ type ControlServiceHandler interface {
 	Report(context.Context, *ReportRequest) (*ReportResponse, error)
 	// Consult passes on a host's question.
 	Consult(context.Context, *ConsultRequest) (*Answer, error)
+	// Leave is from a pod that is being deleted. It returns when that has no execution, and will get none.
+	Leave(context.Context, *LeaveRequest) (*LeaveResponse, error)
 }
 
 // NewControlServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -451,6 +473,12 @@ func NewControlServiceHandler(svc ControlServiceHandler, opts ...connect.Handler
 		connect.WithSchema(controlServiceMethods.ByName("Consult")),
 		connect.WithHandlerOptions(opts...),
 	)
+	controlServiceLeaveHandler := connect.NewUnaryHandlerSimple(
+		ControlServiceLeaveProcedure,
+		svc.Leave,
+		connect.WithSchema(controlServiceMethods.ByName("Leave")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/writ.v1.ControlService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case ControlServiceJoinProcedure:
@@ -465,6 +493,8 @@ func NewControlServiceHandler(svc ControlServiceHandler, opts ...connect.Handler
 			controlServiceReportHandler.ServeHTTP(w, r)
 		case ControlServiceConsultProcedure:
 			controlServiceConsultHandler.ServeHTTP(w, r)
+		case ControlServiceLeaveProcedure:
+			controlServiceLeaveHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -496,4 +526,8 @@ func (UnimplementedControlServiceHandler) Report(context.Context, *ReportRequest
 
 func (UnimplementedControlServiceHandler) Consult(context.Context, *ConsultRequest) (*Answer, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.ControlService.Consult is not implemented"))
+}
+
+func (UnimplementedControlServiceHandler) Leave(context.Context, *LeaveRequest) (*LeaveResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.ControlService.Leave is not implemented"))
 }

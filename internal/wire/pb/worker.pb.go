@@ -7,12 +7,11 @@
 package pb
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -522,19 +521,93 @@ func (*FlushResponse) Descriptor() ([]byte, []int) {
 	return file_writ_v1_worker_proto_rawDescGZIP(), []int{8}
 }
 
+type LeaveRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveRequest) Reset() {
+	*x = LeaveRequest{}
+	mi := &file_writ_v1_worker_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveRequest) ProtoMessage() {}
+
+func (x *LeaveRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveRequest.ProtoReflect.Descriptor instead.
+func (*LeaveRequest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{9}
+}
+
+type LeaveResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaveResponse) Reset() {
+	*x = LeaveResponse{}
+	mi := &file_writ_v1_worker_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaveResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaveResponse) ProtoMessage() {}
+
+func (x *LeaveResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_worker_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaveResponse.ProtoReflect.Descriptor instead.
+func (*LeaveResponse) Descriptor() ([]byte, []int) {
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{10}
+}
+
 type JoinRequest struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
 	Secret []byte                 `protobuf:"bytes,1,opt,name=secret,proto3" json:"secret,omitempty"`
 	Name   string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
 	// PKIX.
-	PublicKey     []byte `protobuf:"bytes,3,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	PublicKey []byte `protobuf:"bytes,3,opt,name=public_key,json=publicKey,proto3" json:"public_key,omitempty"`
+	// A pod's bound service-account token, in place of the secret.
+	PodToken      string `protobuf:"bytes,4,opt,name=pod_token,json=podToken,proto3" json:"pod_token,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *JoinRequest) Reset() {
 	*x = JoinRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[9]
+	mi := &file_writ_v1_worker_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -546,7 +619,7 @@ func (x *JoinRequest) String() string {
 func (*JoinRequest) ProtoMessage() {}
 
 func (x *JoinRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[9]
+	mi := &file_writ_v1_worker_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -559,7 +632,7 @@ func (x *JoinRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinRequest.ProtoReflect.Descriptor instead.
 func (*JoinRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{9}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *JoinRequest) GetSecret() []byte {
@@ -583,6 +656,13 @@ func (x *JoinRequest) GetPublicKey() []byte {
 	return nil
 }
 
+func (x *JoinRequest) GetPodToken() string {
+	if x != nil {
+		return x.PodToken
+	}
+	return ""
+}
+
 type JoinResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Certificates  [][]byte               `protobuf:"bytes,1,rep,name=certificates,proto3" json:"certificates,omitempty"`
@@ -592,7 +672,7 @@ type JoinResponse struct {
 
 func (x *JoinResponse) Reset() {
 	*x = JoinResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[10]
+	mi := &file_writ_v1_worker_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -604,7 +684,7 @@ func (x *JoinResponse) String() string {
 func (*JoinResponse) ProtoMessage() {}
 
 func (x *JoinResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[10]
+	mi := &file_writ_v1_worker_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -617,7 +697,7 @@ func (x *JoinResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use JoinResponse.ProtoReflect.Descriptor instead.
 func (*JoinResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{10}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *JoinResponse) GetCertificates() [][]byte {
@@ -637,7 +717,7 @@ type Execution struct {
 
 func (x *Execution) Reset() {
 	*x = Execution{}
-	mi := &file_writ_v1_worker_proto_msgTypes[11]
+	mi := &file_writ_v1_worker_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -649,7 +729,7 @@ func (x *Execution) String() string {
 func (*Execution) ProtoMessage() {}
 
 func (x *Execution) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[11]
+	mi := &file_writ_v1_worker_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -662,7 +742,7 @@ func (x *Execution) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Execution.ProtoReflect.Descriptor instead.
 func (*Execution) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{11}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Execution) GetSandbox() string {
@@ -696,7 +776,7 @@ type RegisterRequest struct {
 
 func (x *RegisterRequest) Reset() {
 	*x = RegisterRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[12]
+	mi := &file_writ_v1_worker_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -708,7 +788,7 @@ func (x *RegisterRequest) String() string {
 func (*RegisterRequest) ProtoMessage() {}
 
 func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[12]
+	mi := &file_writ_v1_worker_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -721,7 +801,7 @@ func (x *RegisterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterRequest.ProtoReflect.Descriptor instead.
 func (*RegisterRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{12}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *RegisterRequest) GetAddress() string {
@@ -792,7 +872,7 @@ type RegisterResponse struct {
 
 func (x *RegisterResponse) Reset() {
 	*x = RegisterResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[13]
+	mi := &file_writ_v1_worker_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -804,7 +884,7 @@ func (x *RegisterResponse) String() string {
 func (*RegisterResponse) ProtoMessage() {}
 
 func (x *RegisterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[13]
+	mi := &file_writ_v1_worker_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -817,7 +897,7 @@ func (x *RegisterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RegisterResponse.ProtoReflect.Descriptor instead.
 func (*RegisterResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{13}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RegisterResponse) GetKeys() *KeySet {
@@ -853,7 +933,7 @@ type Wanted struct {
 
 func (x *Wanted) Reset() {
 	*x = Wanted{}
-	mi := &file_writ_v1_worker_proto_msgTypes[14]
+	mi := &file_writ_v1_worker_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -865,7 +945,7 @@ func (x *Wanted) String() string {
 func (*Wanted) ProtoMessage() {}
 
 func (x *Wanted) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[14]
+	mi := &file_writ_v1_worker_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -878,7 +958,7 @@ func (x *Wanted) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Wanted.ProtoReflect.Descriptor instead.
 func (*Wanted) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{14}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Wanted) GetExecution() *Execution {
@@ -919,7 +999,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[15]
+	mi := &file_writ_v1_worker_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1011,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[15]
+	mi := &file_writ_v1_worker_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1024,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{15}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *RenewRequest) GetSession() int64 {
@@ -999,7 +1079,7 @@ type Idle struct {
 
 func (x *Idle) Reset() {
 	*x = Idle{}
-	mi := &file_writ_v1_worker_proto_msgTypes[16]
+	mi := &file_writ_v1_worker_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1011,7 +1091,7 @@ func (x *Idle) String() string {
 func (*Idle) ProtoMessage() {}
 
 func (x *Idle) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[16]
+	mi := &file_writ_v1_worker_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1024,7 +1104,7 @@ func (x *Idle) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Idle.ProtoReflect.Descriptor instead.
 func (*Idle) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{16}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Idle) GetExecution() *Execution {
@@ -1054,7 +1134,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[17]
+	mi := &file_writ_v1_worker_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1066,7 +1146,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[17]
+	mi := &file_writ_v1_worker_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1079,7 +1159,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{17}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *RenewResponse) GetKeys() *KeySet {
@@ -1112,7 +1192,7 @@ type ListenRequest struct {
 
 func (x *ListenRequest) Reset() {
 	*x = ListenRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[18]
+	mi := &file_writ_v1_worker_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1124,7 +1204,7 @@ func (x *ListenRequest) String() string {
 func (*ListenRequest) ProtoMessage() {}
 
 func (x *ListenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[18]
+	mi := &file_writ_v1_worker_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1137,7 +1217,7 @@ func (x *ListenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenRequest.ProtoReflect.Descriptor instead.
 func (*ListenRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{18}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListenRequest) GetKeysVersion() int64 {
@@ -1157,7 +1237,7 @@ type ListenResponse struct {
 
 func (x *ListenResponse) Reset() {
 	*x = ListenResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[19]
+	mi := &file_writ_v1_worker_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1169,7 +1249,7 @@ func (x *ListenResponse) String() string {
 func (*ListenResponse) ProtoMessage() {}
 
 func (x *ListenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[19]
+	mi := &file_writ_v1_worker_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1182,7 +1262,7 @@ func (x *ListenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListenResponse.ProtoReflect.Descriptor instead.
 func (*ListenResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{19}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ListenResponse) GetRestart() bool {
@@ -1206,7 +1286,7 @@ type ReportRequest struct {
 
 func (x *ReportRequest) Reset() {
 	*x = ReportRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[20]
+	mi := &file_writ_v1_worker_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1218,7 +1298,7 @@ func (x *ReportRequest) String() string {
 func (*ReportRequest) ProtoMessage() {}
 
 func (x *ReportRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[20]
+	mi := &file_writ_v1_worker_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1231,7 +1311,7 @@ func (x *ReportRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportRequest.ProtoReflect.Descriptor instead.
 func (*ReportRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{20}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ReportRequest) GetExecution() *Execution {
@@ -1277,7 +1357,7 @@ type Ending struct {
 
 func (x *Ending) Reset() {
 	*x = Ending{}
-	mi := &file_writ_v1_worker_proto_msgTypes[21]
+	mi := &file_writ_v1_worker_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1289,7 +1369,7 @@ func (x *Ending) String() string {
 func (*Ending) ProtoMessage() {}
 
 func (x *Ending) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[21]
+	mi := &file_writ_v1_worker_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1302,7 +1382,7 @@ func (x *Ending) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ending.ProtoReflect.Descriptor instead.
 func (*Ending) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{21}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Ending) GetReason() string {
@@ -1343,7 +1423,7 @@ type ReportResponse struct {
 
 func (x *ReportResponse) Reset() {
 	*x = ReportResponse{}
-	mi := &file_writ_v1_worker_proto_msgTypes[22]
+	mi := &file_writ_v1_worker_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1435,7 @@ func (x *ReportResponse) String() string {
 func (*ReportResponse) ProtoMessage() {}
 
 func (x *ReportResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[22]
+	mi := &file_writ_v1_worker_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1448,7 @@ func (x *ReportResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReportResponse.ProtoReflect.Descriptor instead.
 func (*ReportResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{22}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ReportResponse) GetOffset() int64 {
@@ -1388,7 +1468,7 @@ type ConsultRequest struct {
 
 func (x *ConsultRequest) Reset() {
 	*x = ConsultRequest{}
-	mi := &file_writ_v1_worker_proto_msgTypes[23]
+	mi := &file_writ_v1_worker_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1400,7 +1480,7 @@ func (x *ConsultRequest) String() string {
 func (*ConsultRequest) ProtoMessage() {}
 
 func (x *ConsultRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_worker_proto_msgTypes[23]
+	mi := &file_writ_v1_worker_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1413,7 +1493,7 @@ func (x *ConsultRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ConsultRequest.ProtoReflect.Descriptor instead.
 func (*ConsultRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_worker_proto_rawDescGZIP(), []int{23}
+	return file_writ_v1_worker_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ConsultRequest) GetExecution() *Execution {
@@ -1467,12 +1547,15 @@ const file_writ_v1_worker_proto_rawDesc = "" +
 	"\vStopRequest\"\x0e\n" +
 	"\fStopResponse\"\x0e\n" +
 	"\fFlushRequest\"\x0f\n" +
-	"\rFlushResponse\"X\n" +
+	"\rFlushResponse\"\x0e\n" +
+	"\fLeaveRequest\"\x0f\n" +
+	"\rLeaveResponse\"u\n" +
 	"\vJoinRequest\x12\x16\n" +
 	"\x06secret\x18\x01 \x01(\fR\x06secret\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
 	"\n" +
-	"public_key\x18\x03 \x01(\fR\tpublicKey\"2\n" +
+	"public_key\x18\x03 \x01(\fR\tpublicKey\x12\x1b\n" +
+	"\tpod_token\x18\x04 \x01(\tR\bpodToken\"2\n" +
 	"\fJoinResponse\x12\"\n" +
 	"\fcertificates\x18\x01 \x03(\fR\fcertificates\"E\n" +
 	"\tExecution\x12\x18\n" +
@@ -1539,14 +1622,15 @@ const file_writ_v1_worker_proto_rawDesc = "" +
 	"\bActivate\x12\x13.writ.v1.Activation\x1a\x16.writ.v1.StartResponse\x12/\n" +
 	"\x04Save\x12\x14.writ.v1.SaveRequest\x1a\x11.writ.v1.Manifest\x123\n" +
 	"\x04Stop\x12\x14.writ.v1.StopRequest\x1a\x15.writ.v1.StopResponse\x126\n" +
-	"\x05Flush\x12\x15.writ.v1.FlushRequest\x1a\x16.writ.v1.FlushResponse2\xe9\x02\n" +
+	"\x05Flush\x12\x15.writ.v1.FlushRequest\x1a\x16.writ.v1.FlushResponse2\xa1\x03\n" +
 	"\x0eControlService\x123\n" +
 	"\x04Join\x12\x14.writ.v1.JoinRequest\x1a\x15.writ.v1.JoinResponse\x12?\n" +
 	"\bRegister\x12\x18.writ.v1.RegisterRequest\x1a\x19.writ.v1.RegisterResponse\x126\n" +
 	"\x05Renew\x12\x15.writ.v1.RenewRequest\x1a\x16.writ.v1.RenewResponse\x129\n" +
 	"\x06Listen\x12\x16.writ.v1.ListenRequest\x1a\x17.writ.v1.ListenResponse\x129\n" +
 	"\x06Report\x12\x16.writ.v1.ReportRequest\x1a\x17.writ.v1.ReportResponse\x123\n" +
-	"\aConsult\x12\x17.writ.v1.ConsultRequest\x1a\x0f.writ.v1.AnswerB/Z-github.com/writ-sandbox/writ/internal/wire/pbb\x06proto3"
+	"\aConsult\x12\x17.writ.v1.ConsultRequest\x1a\x0f.writ.v1.Answer\x126\n" +
+	"\x05Leave\x12\x15.writ.v1.LeaveRequest\x1a\x16.writ.v1.LeaveResponseB/Z-github.com/writ-sandbox/writ/internal/wire/pbb\x06proto3"
 
 var (
 	file_writ_v1_worker_proto_rawDescOnce sync.Once
@@ -1560,7 +1644,7 @@ func file_writ_v1_worker_proto_rawDescGZIP() []byte {
 	return file_writ_v1_worker_proto_rawDescData
 }
 
-var file_writ_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 24)
+var file_writ_v1_worker_proto_msgTypes = make([]protoimpl.MessageInfo, 26)
 var file_writ_v1_worker_proto_goTypes = []any{
 	(*Manifest)(nil),         // 0: writ.v1.Manifest
 	(*Part)(nil),             // 1: writ.v1.Part
@@ -1571,76 +1655,80 @@ var file_writ_v1_worker_proto_goTypes = []any{
 	(*StopResponse)(nil),     // 6: writ.v1.StopResponse
 	(*FlushRequest)(nil),     // 7: writ.v1.FlushRequest
 	(*FlushResponse)(nil),    // 8: writ.v1.FlushResponse
-	(*JoinRequest)(nil),      // 9: writ.v1.JoinRequest
-	(*JoinResponse)(nil),     // 10: writ.v1.JoinResponse
-	(*Execution)(nil),        // 11: writ.v1.Execution
-	(*RegisterRequest)(nil),  // 12: writ.v1.RegisterRequest
-	(*RegisterResponse)(nil), // 13: writ.v1.RegisterResponse
-	(*Wanted)(nil),           // 14: writ.v1.Wanted
-	(*RenewRequest)(nil),     // 15: writ.v1.RenewRequest
-	(*Idle)(nil),             // 16: writ.v1.Idle
-	(*RenewResponse)(nil),    // 17: writ.v1.RenewResponse
-	(*ListenRequest)(nil),    // 18: writ.v1.ListenRequest
-	(*ListenResponse)(nil),   // 19: writ.v1.ListenResponse
-	(*ReportRequest)(nil),    // 20: writ.v1.ReportRequest
-	(*Ending)(nil),           // 21: writ.v1.Ending
-	(*ReportResponse)(nil),   // 22: writ.v1.ReportResponse
-	(*ConsultRequest)(nil),   // 23: writ.v1.ConsultRequest
-	(*Activation)(nil),       // 24: writ.v1.Activation
-	(*Limits)(nil),           // 25: writ.v1.Limits
-	(Origin)(0),              // 26: writ.v1.Origin
-	(*Mount)(nil),            // 27: writ.v1.Mount
-	(*Defaults)(nil),         // 28: writ.v1.Defaults
-	(*KeySet)(nil),           // 29: writ.v1.KeySet
-	(*Ask)(nil),              // 30: writ.v1.Ask
-	(*SaveRequest)(nil),      // 31: writ.v1.SaveRequest
-	(*Answer)(nil),           // 32: writ.v1.Answer
+	(*LeaveRequest)(nil),     // 9: writ.v1.LeaveRequest
+	(*LeaveResponse)(nil),    // 10: writ.v1.LeaveResponse
+	(*JoinRequest)(nil),      // 11: writ.v1.JoinRequest
+	(*JoinResponse)(nil),     // 12: writ.v1.JoinResponse
+	(*Execution)(nil),        // 13: writ.v1.Execution
+	(*RegisterRequest)(nil),  // 14: writ.v1.RegisterRequest
+	(*RegisterResponse)(nil), // 15: writ.v1.RegisterResponse
+	(*Wanted)(nil),           // 16: writ.v1.Wanted
+	(*RenewRequest)(nil),     // 17: writ.v1.RenewRequest
+	(*Idle)(nil),             // 18: writ.v1.Idle
+	(*RenewResponse)(nil),    // 19: writ.v1.RenewResponse
+	(*ListenRequest)(nil),    // 20: writ.v1.ListenRequest
+	(*ListenResponse)(nil),   // 21: writ.v1.ListenResponse
+	(*ReportRequest)(nil),    // 22: writ.v1.ReportRequest
+	(*Ending)(nil),           // 23: writ.v1.Ending
+	(*ReportResponse)(nil),   // 24: writ.v1.ReportResponse
+	(*ConsultRequest)(nil),   // 25: writ.v1.ConsultRequest
+	(*Activation)(nil),       // 26: writ.v1.Activation
+	(*Limits)(nil),           // 27: writ.v1.Limits
+	(Origin)(0),              // 28: writ.v1.Origin
+	(*Mount)(nil),            // 29: writ.v1.Mount
+	(*Defaults)(nil),         // 30: writ.v1.Defaults
+	(*KeySet)(nil),           // 31: writ.v1.KeySet
+	(*Ask)(nil),              // 32: writ.v1.Ask
+	(*SaveRequest)(nil),      // 33: writ.v1.SaveRequest
+	(*Answer)(nil),           // 34: writ.v1.Answer
 }
 var file_writ_v1_worker_proto_depIdxs = []int32{
 	1,  // 0: writ.v1.Manifest.parts:type_name -> writ.v1.Part
-	24, // 1: writ.v1.StartRequest.activation:type_name -> writ.v1.Activation
-	25, // 2: writ.v1.StartRequest.limits:type_name -> writ.v1.Limits
-	26, // 3: writ.v1.StartRequest.origin:type_name -> writ.v1.Origin
+	26, // 1: writ.v1.StartRequest.activation:type_name -> writ.v1.Activation
+	27, // 2: writ.v1.StartRequest.limits:type_name -> writ.v1.Limits
+	28, // 3: writ.v1.StartRequest.origin:type_name -> writ.v1.Origin
 	0,  // 4: writ.v1.StartRequest.snapshot:type_name -> writ.v1.Manifest
-	27, // 5: writ.v1.StartRequest.volumes:type_name -> writ.v1.Mount
+	29, // 5: writ.v1.StartRequest.volumes:type_name -> writ.v1.Mount
 	3,  // 6: writ.v1.StartRequest.image:type_name -> writ.v1.Image
-	28, // 7: writ.v1.StartRequest.defaults:type_name -> writ.v1.Defaults
+	30, // 7: writ.v1.StartRequest.defaults:type_name -> writ.v1.Defaults
 	1,  // 8: writ.v1.Image.content:type_name -> writ.v1.Part
-	11, // 9: writ.v1.RegisterRequest.executions:type_name -> writ.v1.Execution
-	29, // 10: writ.v1.RegisterResponse.keys:type_name -> writ.v1.KeySet
-	14, // 11: writ.v1.RegisterResponse.wanted:type_name -> writ.v1.Wanted
-	11, // 12: writ.v1.Wanted.execution:type_name -> writ.v1.Execution
-	16, // 13: writ.v1.RenewRequest.idle:type_name -> writ.v1.Idle
-	11, // 14: writ.v1.Idle.execution:type_name -> writ.v1.Execution
-	29, // 15: writ.v1.RenewResponse.keys:type_name -> writ.v1.KeySet
-	11, // 16: writ.v1.ReportRequest.execution:type_name -> writ.v1.Execution
-	21, // 17: writ.v1.ReportRequest.ending:type_name -> writ.v1.Ending
-	11, // 18: writ.v1.ConsultRequest.execution:type_name -> writ.v1.Execution
-	30, // 19: writ.v1.ConsultRequest.ask:type_name -> writ.v1.Ask
+	13, // 9: writ.v1.RegisterRequest.executions:type_name -> writ.v1.Execution
+	31, // 10: writ.v1.RegisterResponse.keys:type_name -> writ.v1.KeySet
+	16, // 11: writ.v1.RegisterResponse.wanted:type_name -> writ.v1.Wanted
+	13, // 12: writ.v1.Wanted.execution:type_name -> writ.v1.Execution
+	18, // 13: writ.v1.RenewRequest.idle:type_name -> writ.v1.Idle
+	13, // 14: writ.v1.Idle.execution:type_name -> writ.v1.Execution
+	31, // 15: writ.v1.RenewResponse.keys:type_name -> writ.v1.KeySet
+	13, // 16: writ.v1.ReportRequest.execution:type_name -> writ.v1.Execution
+	23, // 17: writ.v1.ReportRequest.ending:type_name -> writ.v1.Ending
+	13, // 18: writ.v1.ConsultRequest.execution:type_name -> writ.v1.Execution
+	32, // 19: writ.v1.ConsultRequest.ask:type_name -> writ.v1.Ask
 	2,  // 20: writ.v1.WorkerService.Start:input_type -> writ.v1.StartRequest
-	24, // 21: writ.v1.WorkerService.Activate:input_type -> writ.v1.Activation
-	31, // 22: writ.v1.WorkerService.Save:input_type -> writ.v1.SaveRequest
+	26, // 21: writ.v1.WorkerService.Activate:input_type -> writ.v1.Activation
+	33, // 22: writ.v1.WorkerService.Save:input_type -> writ.v1.SaveRequest
 	5,  // 23: writ.v1.WorkerService.Stop:input_type -> writ.v1.StopRequest
 	7,  // 24: writ.v1.WorkerService.Flush:input_type -> writ.v1.FlushRequest
-	9,  // 25: writ.v1.ControlService.Join:input_type -> writ.v1.JoinRequest
-	12, // 26: writ.v1.ControlService.Register:input_type -> writ.v1.RegisterRequest
-	15, // 27: writ.v1.ControlService.Renew:input_type -> writ.v1.RenewRequest
-	18, // 28: writ.v1.ControlService.Listen:input_type -> writ.v1.ListenRequest
-	20, // 29: writ.v1.ControlService.Report:input_type -> writ.v1.ReportRequest
-	23, // 30: writ.v1.ControlService.Consult:input_type -> writ.v1.ConsultRequest
-	4,  // 31: writ.v1.WorkerService.Start:output_type -> writ.v1.StartResponse
-	4,  // 32: writ.v1.WorkerService.Activate:output_type -> writ.v1.StartResponse
-	0,  // 33: writ.v1.WorkerService.Save:output_type -> writ.v1.Manifest
-	6,  // 34: writ.v1.WorkerService.Stop:output_type -> writ.v1.StopResponse
-	8,  // 35: writ.v1.WorkerService.Flush:output_type -> writ.v1.FlushResponse
-	10, // 36: writ.v1.ControlService.Join:output_type -> writ.v1.JoinResponse
-	13, // 37: writ.v1.ControlService.Register:output_type -> writ.v1.RegisterResponse
-	17, // 38: writ.v1.ControlService.Renew:output_type -> writ.v1.RenewResponse
-	19, // 39: writ.v1.ControlService.Listen:output_type -> writ.v1.ListenResponse
-	22, // 40: writ.v1.ControlService.Report:output_type -> writ.v1.ReportResponse
-	32, // 41: writ.v1.ControlService.Consult:output_type -> writ.v1.Answer
-	31, // [31:42] is the sub-list for method output_type
-	20, // [20:31] is the sub-list for method input_type
+	11, // 25: writ.v1.ControlService.Join:input_type -> writ.v1.JoinRequest
+	14, // 26: writ.v1.ControlService.Register:input_type -> writ.v1.RegisterRequest
+	17, // 27: writ.v1.ControlService.Renew:input_type -> writ.v1.RenewRequest
+	20, // 28: writ.v1.ControlService.Listen:input_type -> writ.v1.ListenRequest
+	22, // 29: writ.v1.ControlService.Report:input_type -> writ.v1.ReportRequest
+	25, // 30: writ.v1.ControlService.Consult:input_type -> writ.v1.ConsultRequest
+	9,  // 31: writ.v1.ControlService.Leave:input_type -> writ.v1.LeaveRequest
+	4,  // 32: writ.v1.WorkerService.Start:output_type -> writ.v1.StartResponse
+	4,  // 33: writ.v1.WorkerService.Activate:output_type -> writ.v1.StartResponse
+	0,  // 34: writ.v1.WorkerService.Save:output_type -> writ.v1.Manifest
+	6,  // 35: writ.v1.WorkerService.Stop:output_type -> writ.v1.StopResponse
+	8,  // 36: writ.v1.WorkerService.Flush:output_type -> writ.v1.FlushResponse
+	12, // 37: writ.v1.ControlService.Join:output_type -> writ.v1.JoinResponse
+	15, // 38: writ.v1.ControlService.Register:output_type -> writ.v1.RegisterResponse
+	19, // 39: writ.v1.ControlService.Renew:output_type -> writ.v1.RenewResponse
+	21, // 40: writ.v1.ControlService.Listen:output_type -> writ.v1.ListenResponse
+	24, // 41: writ.v1.ControlService.Report:output_type -> writ.v1.ReportResponse
+	34, // 42: writ.v1.ControlService.Consult:output_type -> writ.v1.Answer
+	10, // 43: writ.v1.ControlService.Leave:output_type -> writ.v1.LeaveResponse
+	32, // [32:44] is the sub-list for method output_type
+	20, // [20:32] is the sub-list for method input_type
 	20, // [20:20] is the sub-list for extension type_name
 	20, // [20:20] is the sub-list for extension extendee
 	0,  // [0:20] is the sub-list for field type_name
@@ -1659,7 +1747,7 @@ func file_writ_v1_worker_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_worker_proto_rawDesc), len(file_writ_v1_worker_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   24,
+			NumMessages:   26,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

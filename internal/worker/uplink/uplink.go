@@ -44,18 +44,18 @@ func New(credentials Credentials, addresses []string) (*Uplink, error) {
 }
 
 // Enrol trades a token for a certificate.
-func Enrol(ctx context.Context, credentials Credentials, addresses []string, name string, token mtls.JoinToken) (*Uplink, error) {
-	credentials.Name, credentials.Root, credentials.Certificates = name, token.Root, nil
+func Enrol(ctx context.Context, credentials Credentials, addresses []string, root []byte, request *pb.JoinRequest) (*Uplink, error) {
+	credentials.Name, credentials.Root, credentials.Certificates = request.GetName(), root, nil
 	u, err := New(credentials, addresses)
 	if err != nil {
 		return nil, err
 	}
-	publicKey, err := credentials.PublicKey()
-	if err != nil {
+	if request.PublicKey, err = credentials.PublicKey(); err != nil {
 		return nil, err
 	}
-	joined, err := u.Join(ctx, &pb.JoinRequest{Secret: token.Secret, Name: name, PublicKey: publicKey})
+	joined, err := u.Join(ctx, request)
 	if err != nil {
+		u.Close()
 		return nil, err
 	}
 	return u, u.Recertify(joined.GetCertificates())
