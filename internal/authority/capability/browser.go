@@ -124,7 +124,7 @@ func (a Authority) browsing(actions ...string) Authority {
 	return lowered
 }
 
-// Browsing returns what a gateway lets the step's browser send. It cannot tell actions apart, as a BrowserChecker does.
+// Browsing returns all that the step's browser may send. A BrowserChecker tells the actions apart.
 func (a Authority) Browsing() Authority {
 	lowered := a.browsing(trafficActions...)
 	lowered.Metering = a.Metering
@@ -147,34 +147,20 @@ func (a Authority) WithBrowsing() Authority {
 	return a
 }
 
-// A BrowserChecker is an Authority, prepared for a browser's actions. It is safe for concurrent use.
-type BrowserChecker map[string]*Checker
-
-// PrepareBrowser leaves to the gateway whatever depends on a request's body.
-func (a Authority) PrepareBrowser() BrowserChecker {
-	byURL := slices.DeleteFunc(slices.Clone(a.Forbid), func(c Capability) bool { return c.Type != HTTP && c.Type != TCP || c.Form != nil || c.JSON != nil })
-	checkers := BrowserChecker{}
-	for _, action := range append(slices.Clone(actionsOf[Browser]), Subresource) {
-		lowered := a.browsing(action)
-		lowered.Forbid = slices.Concat(byURL, forbiddenRequests(a.Forbid, action))
-		checkers[action] = lowered.Prepare()
+// BrowserGains returns the host patterns at which a lets a browser do something that earlier did not.
+func (a Authority) BrowserGains(earlier Authority) []string {
+	browsers := func(list []Capability) []Capability {
+		return slices.DeleteFunc(slices.Clone(list), func(c Capability) bool { return c.Type != Browser })
 	}
-	return checkers
-}
-
-// Check returns nil if the action is allowed with this request or, for one that makes none, on the page that a GET of it loads.
-func (b BrowserChecker) Check(action string, request HTTPRequest) *Denial {
-	if b[action] == nil {
-		return &Denial{Code: CodeNotGranted, Reason: fmt.Sprintf("%.40q is not an action of a browser", action)}
+	gained, err := Uncovered(browsers(a.Allow), browsers(earlier.Allow))
+	if err != nil {
+		return []string{anyHost}
 	}
-	_, denial := b[action].CheckHTTP(request)
-	if denial == nil || denial.Needs == nil {
-		return denial
+	var hosts []string
+	for _, c := range gained {
+		for _, request := range requestsTo(slices.Concat(c.URLs, c.Subresources), readingMethods) {
+			hosts = append(hosts, request.Host)
+		}
 	}
-	needs := Capability{Type: Browser, Actions: []string{action}, URLs: []string{denial.Needs.destination() + denial.Needs.Paths[0]}}
-	if action == Subresource {
-		needs.Actions = []string{Navigate}
-	}
-	refusal := strings.TrimPrefix(denial.Reason, denial.Needs.String())
-	return &Denial{Code: denial.Code, Reason: needs.String() + refusal, Needs: &needs}
+	return slices.Compact(slices.Sorted(slices.Values(hosts)))
 }

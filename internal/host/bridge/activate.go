@@ -154,15 +154,18 @@ func (b *Bridge) findOwner(ctx context.Context, source, destination netip.AddrPo
 }
 
 func (b *Bridge) record(r gateway.Record) error {
-	kind := ledger.Use
-	if r.Denied {
-		kind = ledger.Denial
-	}
-	err := b.config.Journal.Record(ledger.Observation{Kind: kind, Step: r.Owner.Step, Action: ledger.Action{
+	seen := ledger.Observation{Kind: ledger.Use, Step: r.Owner.Step, Action: ledger.Action{
 		Command: r.Owner.Command, Driver: string(r.Annex), Protocol: r.Protocol, Method: r.Method, Host: r.Host, Port: r.Port, Path: r.Path,
 		Query: r.Query, MCP: r.MCP, Tool: r.Tool, BytesOut: r.BytesOut, Sums: r.Sums, Credential: r.Credential,
 		Code: r.Code, Reason: r.Reason, Needs: r.Needs,
-	}})
+	}}
+	if r.Denied {
+		seen.Kind = ledger.Denial
+		if s := b.steps.Load(); s != nil && s.seats[r.Annex] != nil {
+			seen.Evidence = s.seats[r.Annex].Witness(seen.Step, seen.Action)
+		}
+	}
+	err := b.config.Journal.Record(seen)
 	if errors.Is(err, journal.ErrTooFast) {
 		return gateway.ErrTooFast
 	}

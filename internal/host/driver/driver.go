@@ -20,6 +20,14 @@ type Driver interface {
 	Release(ctx context.Context) error
 }
 
+// A Watcher is a Driver whose programs outlive its steps, and send traffic that it does not see.
+type Watcher interface {
+	// IsOnline is false while what runs in the annex may still be an earlier holder's. The gateway then resets its connections.
+	IsOnline(step string) bool
+	// Witness is told what the gateway has denied the holder, before that is recorded. It returns when ctx ends.
+	Witness(ctx context.Context, denied ledger.Action) ledger.Evidence
+}
+
 // New makes a driver. It does not wait for the annex.
 type New func(Surroundings) Driver
 

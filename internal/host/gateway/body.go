@@ -51,10 +51,11 @@ func describeBody(r *http.Request, webSocket bool) arguments.Body {
 
 // An inspection asks about one request, and reads its body only if the answer depends on it.
 type inspection struct {
-	gateway *Gateway
-	w       http.ResponseWriter
-	r       *http.Request
-	request *capability.HTTPRequest
+	gateway   *Gateway
+	w         http.ResponseWriter
+	r         *http.Request
+	request   *capability.HTTPRequest
+	webSocket bool
 	// buffered is this request's share of MaxBufferedBytes.
 	buffered int64
 	start    []byte // what has been read of the body
@@ -65,6 +66,9 @@ func (in *inspection) ask(granted *grant) (capability.Permit, *capability.Denial
 		// Parsed, a body is many times its size.
 		in.gateway.parsers <- struct{}{}
 		defer in.gateway.parsers.give()
+	}
+	if granted.actions != nil {
+		return in.askAsBrowser(granted)
 	}
 	return granted.CheckHTTP(*in.request)
 }

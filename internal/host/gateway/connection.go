@@ -61,6 +61,11 @@ func (c *connection) serve(guest guestConn) {
 	if c.drive() {
 		return
 	}
+	// A browser would keep a connection that holds nothing, and use it in the next step.
+	if c.annex == capability.Browser && c.disowned != nil {
+		c.reset(protocolTCP, deny(CodeStepNotOpen, "no step is driving the browser"))
+		return
+	}
 	if c.gateway.network.Load().filter.Refuses(c.host) {
 		c.reset(protocolTCP, filtered())
 		return

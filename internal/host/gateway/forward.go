@@ -57,6 +57,7 @@ func (ex *exchange) forward(w http.ResponseWriter, r *http.Request, relaying fun
 			// Only the gateway may speak of denials, and an offer of HTTP/3 would only lead to some.
 			response.Header.Del(denialHeader)
 			response.Header.Del("Alt-Svc")
+			ex.withholdLogin(response.Header)
 			// Present but empty, these are not made up by net/http.
 			w.Header()["Content-Type"], w.Header()["Date"] = nil, nil
 			closeUnlessUploaded()
@@ -134,7 +135,9 @@ func (ex *exchange) rewrite(out *http.Request, upload *uploadBody) {
 	if ex.filtersTools() {
 		out.Header.Set("Accept-Encoding", "identity")
 	}
-	if ex.credential != nil {
+	if ex.isLoginCookie() {
+		setHeader(out, cookieHeader, withLogin(out.Header, ex.credential.Value))
+	} else if ex.credential != nil {
 		setHeader(out, ex.credential.Header, ex.credential.Value)
 	}
 	if out.Body != nil {

@@ -14,6 +14,8 @@ type grant struct {
 	upstreams map[string]upstream
 	// browsing is what it lets its browser send, or nil.
 	browsing *grant
+	// actions tells a browser's requests apart, in the grant that is another's browsing.
+	actions capability.BrowserChecker
 }
 
 var noGrant = newGrant(capability.Authority{}, nil)
@@ -25,6 +27,7 @@ func newGrant(authority capability.Authority, upstreams map[string]Upstream) *gr
 	}
 	if capability.Names(authority.Allow, capability.Browser) {
 		g.browsing = newGrant(authority.Browsing(), upstreams)
+		g.browsing.actions = authority.PrepareBrowser()
 	}
 	held := authority.Allow
 	if authority.Within != nil {

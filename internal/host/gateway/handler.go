@@ -18,7 +18,7 @@ func (c *connection) handle(w http.ResponseWriter, r *http.Request, relaying fun
 	defer c.step.leave()
 
 	req, denial := c.read(r)
-	in := &inspection{gateway: c.gateway, w: w, r: r, request: &req.HTTPRequest}
+	in := &inspection{gateway: c.gateway, w: w, r: r, request: &req.HTTPRequest, webSocket: req.webSocket}
 	u := c.newUse(r.Context(), protocolHTTP, in.ask)
 	defer u.finish()
 	defer in.release()
@@ -70,6 +70,9 @@ func (u *use) route(in *inspection, req request) (*exchange, *capability.Denial)
 	ex.scheme, ex.port = to.httpEndpoint(c.scheme(), c.port)
 	if to.credential != nil && ex.scheme == schemeHTTP && to.origin.scheme != schemeHTTP {
 		return nil, deny(CodePlaintextCredential, req.Host+" has a credential, which is not sent over plain HTTP: use https://")
+	}
+	if ex.isLoginCookie() && isCrossSite(in.r) {
+		ex.credential = nil
 	}
 	var err error
 	ex.transport, err = u.step.transport(transportKey{route: to.route, cleartextHTTP2: ex.scheme == schemeHTTP && isGRPC(in.r)})

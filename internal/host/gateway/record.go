@@ -83,6 +83,9 @@ func (s *step) record(r Record, denial *capability.Denial) error {
 	if denial != nil {
 		r.Denied, r.Code, r.Reason, r.Needs = true, denial.Code, denial.Reason, denial.Needs
 		r.Credential, r.BytesOut, r.Sums = false, 0, nil
+		if r.Annex == capability.Browser && r.Needs != nil && r.Needs.Type != capability.Browser {
+			r.Needs = nil // a browser can use no other
+		}
 	}
 	for _, text := range []*string{&r.Owner.Command, &r.Method, &r.Host, &r.Path, &r.Reason} {
 		*text = clip(*text)
