@@ -25,6 +25,8 @@ var Arguments = []string{
 	// Chromium's own requests would fill the ledger with denials.
 	"--disable-background-networking", "--disable-component-update", "--disable-breakpad", "--disable-sync", "--disable-field-trial-config",
 	"--disable-default-apps", "--disable-extensions", "--disable-component-extensions-with-background-pages", "--disable-domain-reliability",
+	// Two have no switch, and are sent to a name that the browser does not look up.
+	"--gaia-url=https://nowhere.invalid", "--component-updater=url-source=https://nowhere.invalid", "--host-resolver-rules=MAP nowhere.invalid ~NOTFOUND",
 	// Clients expect these of an automated browser.
 	"--disable-background-timer-throttling", "--disable-backgrounding-occluded-windows", "--disable-renderer-backgrounding",
 	"--disable-hang-monitor", "--disable-popup-blocking", "--disable-prompt-on-repost", "--allow-pre-commit-input",
