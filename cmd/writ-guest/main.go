@@ -11,6 +11,7 @@ import (
 
 	"github.com/writ-sandbox/writ/internal/guest"
 	"github.com/writ-sandbox/writ/internal/guest/layer"
+	"github.com/writ-sandbox/writ/internal/guest/piped"
 	"github.com/writ-sandbox/writ/internal/guest/steprun"
 	"github.com/writ-sandbox/writ/internal/guest/sudo"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
@@ -32,6 +33,8 @@ func main() {
 			}
 			return err
 		}
+	case layout.PipeTool:
+		run = func() error { return piped.Run(os.Args[1:]) }
 	case "sudo":
 		run = func() error { return sudo.Run(os.Args[1:]) }
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/host"
 	"github.com/writ-sandbox/writ/internal/host/driver"
+	"github.com/writ-sandbox/writ/internal/host/driver/browser"
 	"github.com/writ-sandbox/writ/internal/host/substrate"
 	"github.com/writ-sandbox/writ/internal/host/substrate/gvisor"
 )
@@ -24,7 +25,9 @@ func main() {
 	substrates := map[string]substrate.Substrate{
 		identity.GVisor: gvisor.Substrate{},
 	}
-	drivers := map[capability.Type]driver.New{}
+	drivers := map[capability.Type]driver.New{
+		capability.Browser: browser.New,
+	}
 	fmt.Fprintln(os.Stderr, host.Run(substrates, drivers))
 	os.Exit(1)
 }

@@ -14,7 +14,7 @@ import (
 
 func (a *app) sandboxCommand() *cobra.Command {
 	return group("sandbox", "Create, pause, fork, move and delete sandboxes", append(a.lifecycleCommands(),
-		a.sandboxCreateCommand(), a.sandboxListCommand(), a.portCommand(), a.forwardCommand(),
+		a.sandboxCreateCommand(), a.sandboxListCommand(), a.portCommand(), a.forwardCommand(), a.browserCommand(),
 		a.remote("get SANDBOX", "Describe a sandbox", a.getSandbox),
 		a.deleteCommand("SANDBOX", "End sandboxes, and remove their files", (*client.Client).DeleteSandbox))...)
 }

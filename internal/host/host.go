@@ -137,7 +137,7 @@ func furnish(boot *pb.Boot, settings *pb.ConfigureRequest) (substrate.Spec, erro
 		template.Base(j, spec.Root, boot.GetRootCertificate(), gateway.GatewayAddress),
 		j.Bind(boot.GetGuestBinary(), spec.Root+layout.GuestBinary, false),
 	)
-	for _, name := range []string{"sudo", "writ", layout.LayerTool} {
+	for _, name := range []string{"sudo", "writ", layout.LayerTool, layout.PipeTool} {
 		err = errors.Join(err, os.Symlink(layout.GuestBinary, j.Path(spec.Root+layout.BinDir+"/"+name)))
 	}
 	if boot.GetImage() != "" && err == nil {

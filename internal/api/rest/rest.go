@@ -50,6 +50,7 @@ func Handler(plane *control.Plane, portsURL ports.Template) http.Handler {
 	d.snapshotRoutes()
 	d.templateRoutes()
 	d.portRoutes()
+	d.browserRoutes()
 	d.workerRoutes()
 	d.stepRoutes()
 	d.escalationRoutes()
