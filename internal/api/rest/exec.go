@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	maxExecBody = 2 << 20
+	maxExecBody = 4 << 20
 	// maxBufferedOutput is for each of stdout and stderr.
 	maxBufferedOutput = 8 << 20
 	maxArgv           = 16384

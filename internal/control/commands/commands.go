@@ -43,7 +43,7 @@ type Result struct {
 
 // Run runs a command, and kills it if ctx ends first. For one in the background it returns at the start, with no Exit.
 func (c Commands) Run(ctx context.Context, caller access.Caller, sandbox string, request Request, watcher Watcher) (Result, error) {
-	if err := request.check(); err != nil {
+	if err := request.check(MaxArguments); err != nil {
 		return Result{}, err
 	}
 	closeStep := func() error { return nil }
@@ -66,6 +66,9 @@ func (c Commands) Run(ctx context.Context, caller access.Caller, sandbox string,
 	target, err := c.Broker.Enter(ctx, caller, sandbox, request.StepID)
 	if err == nil {
 		request.Env, err = c.withOwnEnv(target.Sandbox, request.Env)
+	}
+	if err == nil {
+		err = request.checkFits(id)
 	}
 	if err == nil {
 		exit, err = c.follow(ctx, follower{target: target, command: id, run: request.wire(id), watcher: watcher})

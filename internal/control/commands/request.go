@@ -5,8 +5,11 @@ import (
 	"strings"
 	"time"
 
+	"google.golang.org/protobuf/proto"
+
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
@@ -15,8 +18,10 @@ const (
 	// MaxInput is for the input that comes with a command, and for each piece sent later.
 	MaxInput = 1 << 20
 	// MaxArguments is for argv, env and cwd together.
-	MaxArguments = 512 << 10
-	maxTag       = 256
+	MaxArguments = 1536 << 10
+	// maxKeptEnv is for variables that many commands get, and leaves each room for its own.
+	maxKeptEnv = 512 << 10
+	maxTag     = 256
 )
 
 // Request describes a command, and whose authority it has: an open step's, that of a step opened around it, or else standing's.
@@ -37,7 +42,7 @@ type Request struct {
 	Tag        string
 }
 
-func (r Request) check() error {
+func (r Request) check(maxArguments int) error {
 	texts := slices.Concat(r.Argv, []string{r.Cwd, r.User})
 	for name, value := range r.Env {
 		if name == "" || strings.Contains(name, "=") {
@@ -52,8 +57,8 @@ func (r Request) check() error {
 		return fault.New(fault.Invalid, "argv, env and cwd cannot hold a NUL")
 	case len(r.Tag) > maxTag:
 		return fault.New(fault.Invalid, "a tag has at most %d bytes", maxTag)
-	case len(all) > MaxArguments:
-		return fault.New(fault.TooLarge, "argv and env are limited to %d KiB together", MaxArguments>>10)
+	case len(all) > maxArguments:
+		return fault.New(fault.TooLarge, "argv and env are limited to %d KiB together", maxArguments>>10)
 	}
 	return checkInput(r.Stdin)
 }
@@ -61,6 +66,15 @@ func (r Request) check() error {
 func checkInput(data []byte) error {
 	if len(data) > MaxInput {
 		return fault.New(fault.TooLarge, "input is limited to %d MiB at a time; keep it open and send the rest in pieces", MaxInput>>20)
+	}
+	return nil
+}
+
+// checkFits is for the whole command, with its sandbox's variables, which travels as one message.
+func (r Request) checkFits(id string) error {
+	const followerName = 256
+	if proto.Size(r.wire(id))+followerName > layout.MaxMessage {
+		return fault.New(fault.TooLarge, "argv, env and stdin are limited to %d MiB together; keep the input open and send it later", layout.MaxMessage>>20)
 	}
 	return nil
 }
@@ -74,4 +88,6 @@ func (r Request) wire(id string) *pb.RunRequest {
 }
 
 // CheckEnv refuses variables that no command could be given.
-func CheckEnv(env map[string]string) error { return Request{Argv: []string{"env"}, Env: env}.check() }
+func CheckEnv(env map[string]string) error {
+	return Request{Argv: []string{"env"}, Env: env}.check(maxKeptEnv)
+}
