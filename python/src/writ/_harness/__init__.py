@@ -1,0 +1,1 @@
+"""What the adapters for other evaluation frameworks share. It needs asyncio, and none of the frameworks."""
