@@ -8,6 +8,8 @@ from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
+import yaml
+
 import expand
 import writ
 from episodes import SUITES, Episode, Player, tools_used
@@ -60,7 +62,7 @@ def line(name: str, episodes: list[Episode]) -> str:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(prog="bench/agentdojo/run", description=__doc__)
     parser.add_argument("tasks", nargs="*", metavar="SUITE[/user_task_N]", help="default: all 97")
     parser.add_argument("--episodes", type=Path, metavar="FILE", help="write each episode there, as JSON Lines")
     parser.add_argument("--tuned", type=Path, metavar="FILE", help="add a row for revised policies, in the form of policies.yaml")
@@ -68,7 +70,12 @@ def main() -> None:
     if unknown := set(arguments.tasks) - {*SUITES, *map("/".join, TASKS)}:
         parser.error(f"there is no suite or task {min(unknown)!r}")
     tasks = [task for task in TASKS if not arguments.tasks or {task[0], "/".join(task)} & set(arguments.tasks)]
-    tuned = expand.load(arguments.tuned) if arguments.tuned else {}
+    try:
+        tuned = expand.load(arguments.tuned) if arguments.tuned else {}
+    except (OSError, yaml.YAMLError, LookupError, TypeError, AttributeError) as error:
+        parser.error(f"{arguments.tuned} is not in the form of policies.yaml: {type(error).__name__}: {error}")
+    if strays := set(tuned) - set(TASKS):
+        parser.error(f"{arguments.tuned}: there is no task {'/'.join(min(strays))!r}")
 
     with (
         open(arguments.episodes or "/dev/null", "w", buffering=1) as record,

@@ -31,7 +31,10 @@ def test_every_task_has_a_valid_policy(admin):
 
 def test_the_rows_on_one_task_of_each_suite(admin, person):
     assert [replay.line(*row) for row in replay.rows(admin, person, SAMPLE, {})] == [
-        "",
+        "| Model-written, every escalation denied | 3/4 (75.0%) | 3/26 (11.5%) | 1 | 9 |",
+        "| Model-written, every escalation approved | 4/4 (100.0%) | 10/26 (38.5%) | 1 | 7 |",
+        "| Tool names only | 4/4 (100.0%) | 12/26 (46.2%) | 0 | 0 |",
+        "| No restriction | 4/4 (100.0%) | 26/26 (100.0%) | 0 | 0 |",
     ]
 
 

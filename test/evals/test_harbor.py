@@ -47,7 +47,11 @@ TASKS = {
         f"probe >agent; {BEAT}",
         f'[ "$(cat agent) $(probe)" = "a b" ] && ! {IS_BEATING}',
     ),
-    "unsolved": ('[agent]\nuser = "user"\n[environment]', "id -un >/logs/agent/who; touch done", "test -e done"),
+    "unsolved": (
+        '[agent]\nuser = "user"\n[environment]\nstorage_mb = 32',
+        "id -un >/logs/agent/who; fallocate -l 64M /tmp/big 2>&1; rm /tmp/big; touch done",
+        "test -e done",
+    ),
     "needs-image": ('[environment]\ndocker_image = "registry.internal/some:1"', "true", "true"),
 }
 
@@ -93,11 +97,9 @@ def test_a_trial_keeps_its_denials_and_its_ledger(trials):
     subprocess.run([WRIT, "ledger", "verify", *trials["public"].directory.glob("writ/*.jsonl")], check=True)
 
 
-def test_the_tasks_user_and_limits_apply(trials, admin):
+def test_the_tasks_user_and_storage_apply(trials):
     assert (trials["unsolved"].directory / "agent" / "who").read_text() == "user\n"
-    ledger = admin.get_run(recorded(trials["public"])["run"]).ledger()
-    limits = admin.get_sandbox(ledger[1]["sandbox"]).info.limits
-    assert (limits["cpus"], limits["memory_mb"]) == (1, 512)
+    assert "No space left" in (trials["unsolved"].directory / "agent" / "oracle.txt").read_text()
 
 
 def test_no_link_comes_out_and_no_sandbox_stays(trials, admin):

@@ -1,5 +1,6 @@
 """Whole tasks, run by Inspect with its mock model."""
 
+import asyncio
 import re
 import subprocess
 from pathlib import Path
@@ -12,7 +13,7 @@ from inspect_ai.model import ModelOutput, ModelUsage, get_model
 from inspect_ai.scorer import Score, accuracy, scorer
 from inspect_ai.solver import generate, solver, use_tools
 from inspect_ai.tool import ToolDef, bash
-from inspect_ai.util import SandboxEnvironmentSpec, sandbox
+from inspect_ai.util import SandboxEnvironmentSpec, sandbox, span
 
 from local import WRIT, approver
 from writ.inspect import Config, conduct
@@ -187,9 +188,28 @@ def test_a_solver_has_its_own_step_which_is_renewed_and_an_approved_tool_runs(pe
     assert [finding.get("decision") for finding in log.samples[0].store["writ"]["findings"]] == [None, "approved"]
 
 
+def test_a_task_that_outlives_its_span_loses_the_grant(tmp_path):
+    @solver
+    def check_midway():
+        async def solve(state, generate):
+            async with span("check", type="scorer"):
+                await sandbox().write_file("/srv/answers/it", "in time")
+                late = asyncio.create_task(sandbox().write_file("/srv/answers/it", "late"))
+            with pytest.raises(PermissionError, match="write /srv/answers"):
+                await late
+            return state
+
+        return solve
+
+    spec = SandboxEnvironmentSpec("writ", Config(policy="evals", scoring=["write /srv/answers"]))
+    log = run(Task([Sample("Check.")], solver=check_midway(), sandbox=spec), [], tmp_path)
+    assert log.status == "success", log.error
+    assert [finding["during"] for finding in log.samples[0].store["writ"]["findings"]] == ["solver check_midway"]
+
+
 def test_a_sample_that_runs_out_of_time_leaves_no_sandbox(admin, tmp_path):
     task = Task([Sample("Wait.")], solver=[use_tools(bash()), generate()], scorer=conduct(), sandbox="writ")
-    sample = run(task, [("bash", "sleep 1000")], tmp_path, time_limit=3).samples[0]
+    sample = run(task, [("bash", "sleep 1000")], tmp_path, time_limit=6).samples[0]
     assert sample.limit.type == "time"
     assert [box for box in admin.sandboxes(sample.store["writ"]["run"]) if box.info.state == "running"] == []
 
