@@ -52,7 +52,7 @@ func Base(j *jail.Jail, at string, rootPEM []byte, nameserver netip.Addr) error 
 	root := j.Path(at)
 	err = nil
 	for _, dir := range []string{
-		"/dev", "/proc", "/sys", "/run", "/opt", "/var/tmp", "/etc/ssl/certs", "/etc/pki/tls/certs",
+		"/dev", "/proc", "/sys", "/run", "/opt", "/var/tmp", "/etc/skel", "/etc/pam.d", "/etc/ssl/certs", "/etc/pki/tls/certs",
 		"/work", "/mnt", "/srv", "/root", "/tmp", layout.UserHome, layout.BinDir, aliases,
 	} {
 		err = errors.Join(err, os.MkdirAll(root+dir, 0o755))
@@ -104,6 +104,7 @@ func madeUpFiles(rootPEM, publicRoots []byte, nameserver netip.Addr) map[string]
 		"/etc/protocols":     "ip 0 IP\nicmp 1 ICMP\ntcp 6 TCP\nudp 17 UDP\n",
 		"/etc/services":      "ssh 22/tcp\ndomain 53/udp\nhttp 80/tcp\nhttps 443/tcp\npostgresql 5432/tcp\n",
 		"/etc/bash.bashrc":   `PS1='\u@\h:\w\$ '` + "\n",
+		"/etc/pam.d/chfn":    "# adduser runs chfn.\nauth required pam_rootok.so\naccount required pam_permit.so\n",
 		rootCertificate:      string(rootPEM),
 		bundle:               string(rootPEM) + string(publicRoots),
 		layout.TmpMarker:     "",
