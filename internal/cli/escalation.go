@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/authority/advice"
 	"github.com/writ-sandbox/writ/internal/cli/display"
 )
 
@@ -38,6 +39,9 @@ func describeEscalation(out *display.Printer, step client.Step, columns int) {
 	}
 	for _, c := range e.Beyond {
 		fact("beyond", fromAPI(c).String())
+		for _, line := range advice.Meaning(fromAPI(c)) {
+			fact("", line)
+		}
 	}
 	if raise := amounts(e.Raise); raise != "" {
 		fact("raise", raise+", for the rest of the run")

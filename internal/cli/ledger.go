@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"time"
@@ -21,6 +22,7 @@ func (a *app) ledgerCommand() *cobra.Command {
 		a.leaf("list", "List your running writ runs and the server's runs, newest first", a.listRuns),
 		a.leaf("status RUN", "Print a run's state, labels, budget and spending", a.showRunStatus),
 		a.ledgerAtCommand(),
+		a.ledgerScreenshotsCommand(),
 		a.verifyCommand())
 }
 
@@ -48,8 +50,19 @@ func (a *app) showLedger(export io.Reader) error {
 	return timeline.Show(a.out, export, time.Local)
 }
 
+// printEntries keeps screenshots off a terminal, where one would fill many screens.
 func (a *app) printEntries(export io.Reader) error {
-	return timeline.Read(export, func(_ ledger.Entry, line []byte) error {
+	_, isTerminal := relay.TerminalFD(a.Stdout)
+	return timeline.Read(export, func(e ledger.Entry, line []byte) (err error) {
+		if isTerminal && len(e.Screenshot) > 0 {
+			type shortened struct {
+				ledger.Entry
+				Screenshot string `json:"screenshot"`
+			}
+			if line, err = json.Marshal(shortened{e, "(left out on a terminal: see writ ledger screenshots)"}); err != nil {
+				return err
+			}
+		}
 		a.out.JSONLine(line)
 		return a.out.Err()
 	})

@@ -22,7 +22,7 @@ type stepFlags struct {
 }
 
 func (s *stepFlags) register(flags *pflag.FlagSet, defaultTTL string) {
-	flags.StringArrayVar(&s.allow, "allow", nil, "grant a `CAPABILITY`: 'GET host/path', 'tcp host:port', 'mcp host tool', 'port 8080', 'read DIR' or root")
+	flags.StringArrayVar(&s.allow, "allow", nil, "grant a `CAPABILITY`: 'GET host/path', 'tcp host:port', 'mcp host tool', 'port 8080', 'read DIR', root,\n'browser navigate host/path', 'desktop pointer,keyboard app' or 'robot arm workspace=...'")
 	flags.StringArrayVar(&s.write, "write", nil, "grant writing to `DIR` of the sandbox, not of this machine")
 	flags.StringArrayVar(&s.presets, "preset", nil, "grant what a tool needs: `NAME[:key=value,...]`; see writ policy presets")
 	flags.Var(flagValue(&s.reason, "REASON", parseName), "escalate", "ask for what is beyond the scope or the budget, and say why")

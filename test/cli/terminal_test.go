@@ -5,6 +5,7 @@ package cli_test
 import (
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -142,5 +143,15 @@ func TestSecretPromptHidesTheValue(t *testing.T) {
 	screen.expectRestoredAfterExit(0)
 	if listed := u.output("secret", "list"); strings.Contains(screen.String(), "hunter2") || strings.Contains(listed, "abandoned") {
 		t.Errorf("the terminal showed %q, and the secrets are\n%s", screen, listed)
+	}
+}
+
+func TestAScreenshotStaysOffTheTerminal(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "run.jsonl")
+	must(t, os.WriteFile(file, []byte(`{"seq":1,"kind":"denial","app":"xterm","screenshot":"/9j/4AAQ"}`+"\n"), 0o600))
+	screen := newUser(t).onTerminal(nil, "ledger", "export", file)
+	screen.expect(`"app":"xterm","screenshot":"(left out on a terminal`)
+	if screen.expectExit(0); strings.Contains(screen.String(), "/9j/") {
+		t.Errorf("the terminal got %s", screen)
 	}
 }

@@ -109,7 +109,7 @@ func (d *door) failInside(w http.ResponseWriter, err error) {
 
 func hasStopped(err error) bool {
 	known := fault.From(err)
-	return known != nil && (kinds[known.Code].code == connect.CodeUnavailable || known.Detail == fault.Unknown("sandbox").Detail)
+	return known != nil && (kinds[known.Code].code == connect.CodeUnavailable || known.Missing == "sandbox")
 }
 
 // coded is an error of a call with messages.

@@ -68,33 +68,38 @@ func Pass(w http.ResponseWriter, r *http.Request, all ports.Ports, caller access
 		if slices.Contains(ingress.TLSPorts, at.Port) {
 			conn = tls.Client(tunnel, &tls.Config{InsecureSkipVerify: true}) // the tunnel says whose server it is
 		}
-		_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 is so already
-		// net/http then drops a connection whose body was left unread, and the caller's next request would fail on it.
-		if r.ProtoMajor == 1 && r.ContentLength != 0 {
-			w.Header().Set("Connection", "close")
-		}
-		proxy := httputil.ReverseProxy{
-			ErrorLog: relay.Quiet, FlushInterval: -1,
-			Transport: relay.FinalAnswerOnly{RoundTripper: &http.Transport{
-				DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10,
-				DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil },
-			}},
-			Rewrite: func(p *httputil.ProxyRequest) {
-				p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "http", "guest", p.In.URL.RawQuery
-				p.Out.Host = cmp.Or(strings.ReplaceAll(ingress.Host, "${PORT}", strconv.Itoa(at.Port)), p.In.Host)
-				p.SetXForwarded()
-				withhold(p.Out.Header)
-			},
-			ModifyResponse: func(response *http.Response) error {
-				confine(response.Header, own != at)
-				return nil
-			},
-			ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
-				fail(w, fault.New(fault.PortClosed, "the sandbox's server gave no answer; the request may have reached it"))
-			},
-		}
-		proxy.ServeHTTP(w, r.WithContext(ctx))
+		forward(w, r.WithContext(ctx), conn, strings.ReplaceAll(ingress.Host, "${PORT}", strconv.Itoa(at.Port)), own != at, fail)
 	})
+}
+
+// forward sends the request on conn, under another host's name if one is given.
+func forward(w http.ResponseWriter, r *http.Request, conn net.Conn, host string, shared bool, fail func(http.ResponseWriter, error)) {
+	_ = http.NewResponseController(w).EnableFullDuplex() // HTTP/2 is so already
+	// net/http then drops a connection whose body was left unread, and the caller's next request would fail on it.
+	if r.ProtoMajor == 1 && r.ContentLength != 0 {
+		w.Header().Set("Connection", "close")
+	}
+	proxy := httputil.ReverseProxy{
+		ErrorLog: relay.Quiet, FlushInterval: -1,
+		Transport: relay.FinalAnswerOnly{RoundTripper: &http.Transport{
+			DisableKeepAlives: true, DisableCompression: true, MaxResponseHeaderBytes: 64 << 10,
+			DialContext: func(context.Context, string, string) (net.Conn, error) { return conn, nil },
+		}},
+		Rewrite: func(p *httputil.ProxyRequest) {
+			p.Out.URL.Scheme, p.Out.URL.Host, p.Out.URL.RawQuery = "http", "guest", p.In.URL.RawQuery
+			p.Out.Host = cmp.Or(host, p.In.Host)
+			p.SetXForwarded()
+			withhold(p.Out.Header)
+		},
+		ModifyResponse: func(response *http.Response) error {
+			confine(response.Header, shared)
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, _ error) {
+			fail(w, fault.New(fault.PortClosed, "the sandbox's server gave no answer; the request may have reached it"))
+		},
+	}
+	proxy.ServeHTTP(w, r)
 }
 
 // withhold keeps a caller's credentials for Writ from the sandbox.

@@ -167,13 +167,16 @@ func holds(when string, run condition.Run) bool {
 }
 
 func carves(forbid, c capability.Capability) bool {
+	if forbid.Type.IsDriver() {
+		return driverCarves(forbid, c)
+	}
 	if forbid.Mode == capability.Write && c.Mode == capability.Read {
 		return false
 	}
 	if forbid.Transport().Type == capability.HTTP && c.Type == capability.TCP && forbid.Ports == nil {
 		forbid.Ports = capability.Ports{80, 443}
 	}
-	return capability.Overlaps(history.Reach(forbid), c)
+	return capability.Overlaps(c, history.Reach(forbid))
 }
 
 func (d *Document) forbidsAll(list []capability.Capability) bool {

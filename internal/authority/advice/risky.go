@@ -28,19 +28,12 @@ func (r *review) credentials() {
 				r.warnf(e.place, "standing_credential", "every process outside a step can use the credential for %s, with no deadline: move this to scope", host)
 			}
 		}
-		tunnel := func(place Place, c capability.Capability) {
-			if isTCPTo(c, host) && !r.forbidsAll(only(c)) {
-				r.warnf(place, "tcp_with_credential", "%s reaches %s unread: that gets no credential, but passes none of the host's http rules", c, host)
+		for _, e := range r.unasked() {
+			if isTCPTo(e.Capability, host) && !r.forbidsAll(only(e.Capability)) {
+				r.warnf(e.place, "tcp_with_credential", "%s reaches %s unread: that gets no credential, but passes none of the host's http rules", e.Capability, host)
 			}
-		}
-		for _, e := range r.entries() {
-			tunnel(e.place, e.Capability)
-		}
-		for i, rule := range r.Policy.Escalation {
-			for _, c := range rule.Within {
-				if rule.Decision == policy.Allow {
-					tunnel(r.rulePlace(i), c)
-				}
+			if browsesByWildcard(e.Capability, host) {
+				r.warnf(e.place, "browser_with_credential", "%s lets a step that is on any of those sites reach %s with its credential", e.Capability, host)
 			}
 		}
 	}
@@ -53,26 +46,16 @@ func (r *review) writesSystemFiles(c capability.Capability) bool {
 
 func (r *review) leaks() {
 	entries := r.entries()
-	source := slices.IndexFunc(entries, func(e entry) bool { return len(e.Labels) > 0 && !strings.HasPrefix(e.Host, "*") })
+	source := slices.IndexFunc(entries, func(e entry) bool { return len(e.Labels) > 0 && !hasWildcardHost(e.Capability) })
 	if source < 0 {
 		return
 	}
-	check := func(place Place, c capability.Capability, when string) {
+	for _, e := range r.unasked() {
 		// A server's answers leave the sandbox unread.
-		isServed := c.Type == capability.ServicePort && place != entries[source].place
-		if when == "" && (isServed || strings.HasPrefix(c.Host, "*")) && !r.forbidsAll(only(c)) {
+		isServed := e.Type == capability.ServicePort && e.place != entries[source].place
+		if e.When == "" && (isServed || hasWildcardHost(e.Capability)) && !r.forbidsAll(only(e.Capability)) {
 			label := entries[source].Labels[0]
-			r.warnf(place, "labelled_data_with_egress", `%s stays open after %s labels the run %s: add when: '!(%q in run.labels)'`, c, entries[source].place, label, label)
-		}
-	}
-	for _, e := range entries {
-		check(e.place, e.Capability, e.When)
-	}
-	for i, rule := range r.Policy.Escalation {
-		for _, c := range rule.Within {
-			if rule.Decision == policy.Allow {
-				check(r.rulePlace(i), c, rule.When)
-			}
+			r.warnf(e.place, "labelled_data_with_egress", `%s stays open after %s labels the run %s: add when: '!(%q in run.labels)'`, e.Capability, entries[source].place, label, label)
 		}
 	}
 }

@@ -25,9 +25,10 @@ func (d *Document) Warnings() []Warning {
 			r.obtainable = append(r.obtainable, rule.Within...)
 		}
 	}
+	r.obtainable = capability.Authority{Allow: r.obtainable}.WithBrowsing().Allow
 	for _, check := range []func(){
 		r.deadEntries, r.deadRules, r.unreachedUpstreams, r.unreachedSums, r.unsetLabels,
-		r.credentials, r.leaks, r.selfExtension,
+		r.credentials, r.leaks, r.selfExtension, r.drivers,
 	} {
 		check()
 	}
@@ -37,7 +38,7 @@ func (d *Document) Warnings() []Warning {
 
 type review struct {
 	*Document
-	obtainable []capability.Capability // by any means
+	obtainable []capability.Capability // by any means, with what a browser may send as http
 	found      []Warning
 }
 

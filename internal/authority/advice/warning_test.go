@@ -29,7 +29,9 @@ func TestWarnings(t *testing.T) {
 	short := strings.NewReplacer(
 		"ALL", `type: http, host: a.test, methods: [GET], paths: ["/**"]`, "ONE", "type: http, host: a.test, methods: [GET], paths: [/x]",
 		"ANY", `type: http, host: "*", methods: [GET], paths: ["/**"]`, "SECRET", "upstreams: {a.test: {credential: {secret: s}}}",
-		"PORT", "type: port, ports: [80]", "USR", "type: fs, mount: /usr/bin, mode: write", "ROOT", "within: [{type: root}]", "CLEAN", `when: '!("private" in run.labels)'`, "; ", "\n")
+		"PORT", "type: port, ports: [80]", "USR", "type: fs, mount: /usr/bin, mode: write", "SURF", `type: browser, actions: [navigate], urls: ["*"]`, "SHOP", "type: browser, actions: [navigate, submit], urls: [a.test]",
+		"TYPE", "type: desktop, actions: [keyboard], apps", "NOFORM", "type: browser, actions: [submit], urls: [a.test/x]",
+		"ROOT", "within: [{type: root}]", "CLEAN", `when: '!("private" in run.labels)'`, "; ", "\n")
 	for text, want := range map[string]string{
 		"scope: [{ALL}]; SECRET": "",
 
@@ -73,6 +75,22 @@ func TestWarnings(t *testing.T) {
 		"scope: [{type: port, ports: []}]":                                          "scope[0] empty_entry",
 		"scope: [{ONE, labels: [private]}]; standing: [{ANY}]":                      "standing[0] labelled_data_with_egress",
 		"scope: [{ONE, labels: [private]}, {ANY, CLEAN}]":                           "",
+
+		"scope: [{SHOP}]; SECRET; budget: {sums: [{name: n, host: a.test, form: a, max: 1}]}": "",
+		"scope: [{SURF}]; SECRET":                                                   "scope[0] browser_with_credential",
+		"scope: [{SHOP, labels: [private]}, {SURF}]":                                "scope[1] labelled_data_with_egress",
+		"scope: [{SHOP}]; forbid: [{type: http, host: a.test}]":                     "scope[0] forbidden_entry",
+		"scope: [{SHOP}, {NOFORM}]":                                                 "scope[1] covered_entry",
+		"every_step: [{SHOP}]":                                                      "every_step[0] driver_in_every_step",
+		"scope: [{SHOP}, {ALL}]; forbid: [{NOFORM}]":                                "",
+		"scope: [{type: tcp, host: a.test, ports: [443]}]; forbid: [{NOFORM}]":      "forbid[0] forbid_only_browser",
+		"scope: [{ALL}]; forbid: [{type: browser, urls: [a.test/x]}]":               "forbid[0] forbid_only_browser",
+		"scope: [{ALL}]; forbid: [{type: browser, urls: [a.test/x]}, {ONE}]":        "",
+		"scope: [{TYPE: [xedit, xfce4-terminal]}]":                                  "scope[0] desktop_terminal",
+		"scope: [{TYPE: [xedit, xterm]}]; forbid: [{type: desktop, apps: [xterm]}]": "",
+		"scope: [{type: desktop, actions: [screenshot], apps: [xterm]}]":            "",
+		"escalation: [{name: a, decision: allow, within: [{TYPE: ['*']}]}]":         "escalation[0] desktop_terminal",
+		"scope: [{type: tcp, host: a.robot.writ, ports: [9090]}]":                   "scope[0] traffic_to_driver",
 	} {
 		if got := warnings(parse(t, "version: 1\n"+short.Replace(text))); got != want {
 			t.Errorf("%s: got %q, want %q", text, got, want)

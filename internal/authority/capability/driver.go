@@ -166,3 +166,6 @@ func (x *Index) overlappingDrivers(c Capability) []*entry {
 			(slices.ContainsFunc(c.Apps, e.namesApp) || slices.ContainsFunc(e.Apps, c.namesApp))
 	})
 }
+
+// Sends reports whether a capability lets requests out, by itself or through a browser, which costs budget.
+func (c Capability) Sends() bool { return len(c.Requests()) > 0 }

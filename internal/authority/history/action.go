@@ -47,6 +47,8 @@ func WithoutMatchers(c capability.Capability) capability.Capability {
 func Reach(pattern capability.Capability) capability.Capability {
 	c := WithoutMatchers(pattern)
 	switch c.Type {
+	case capability.Browser, capability.Desktop, capability.Robot:
+		return driverReach(c)
 	case capability.FS:
 		c.Mount, c.Mode = cmp.Or(c.Mount, "/"), cmp.Or(c.Mode, capability.Read)
 	case capability.HTTP, capability.TCP, capability.MCP:
@@ -69,14 +71,9 @@ func Reach(pattern capability.Capability) capability.Capability {
 	return c
 }
 
-// IsNetwork reports whether a capability is for what goes out, which costs budget.
-func IsNetwork(c capability.Capability) bool {
-	return c.Type == capability.HTTP || c.Type == capability.TCP || c.Type == capability.MCP
-}
-
-// IsRecorded reports whether a capability's uses are in the ledger.
+// IsRecorded reports whether a ledger shows which parts of a capability were used.
 func IsRecorded(c capability.Capability) bool {
-	return IsNetwork(c) || c.Type == capability.ServicePort
+	return c.Type != capability.FS && c.Type != capability.Root && c.Type != capability.Robot
 }
 
 // Grants finds which of a list of capabilities can have allowed an action.
@@ -92,7 +89,7 @@ func (g *Grants) Allowing(a ledger.Action) []int {
 	}
 	var found []int
 	for i, c := range g.List {
-		reaches := IsNetwork(c) && capability.MatchHost(c.Host, a.Host)
+		reaches := c.Type.IsTraffic() && capability.MatchHost(c.Host, a.Host)
 		if a.IsInbound() {
 			reaches = c.Type == capability.ServicePort
 		}

@@ -106,6 +106,7 @@ func Request(e ledger.Entry) (request policy.Request, found bool, err error) {
 }
 
 // Cost returns what an entry shows to have been spent. The bytes of a stream are in no entry, and a service port costs nothing.
+// Nor does a driver's action: the gateway has entries of its own for what that sends.
 func Cost(e ledger.Entry) budget.Amounts {
 	switch e.Kind {
 	case ledger.StepGranted, ledger.StepRenewed:
@@ -113,7 +114,7 @@ func Cost(e ledger.Entry) budget.Amounts {
 	case ledger.EscalationRequested:
 		return budget.Amounts{Escalations: 1}
 	case ledger.Use:
-		if !e.IsInbound() {
+		if !e.IsInbound() && !e.IsDriven() {
 			return budget.Amounts{Requests: 1, BytesOut: e.BytesOut, Sums: e.Sums}
 		}
 	}

@@ -28,7 +28,7 @@ func (s *spending) ask(request policy.Request) {
 		caps = caps.Plus(budget.Amounts{Requests: *cmp.Or(c.MaxRequests, new(int64)), BytesOut: *cmp.Or(c.MaxBytesOut, new(int64))})
 	}
 	s.room.Steps = max(s.room.Steps, s.spent.Steps+1)
-	if slices.ContainsFunc(request.Capabilities, history.IsNetwork) {
+	if slices.ContainsFunc(request.Capabilities, capability.Capability.Sends) {
 		needed := s.spent.Plus(budget.Amounts{Requests: max(caps.Requests, 1), BytesOut: max(caps.BytesOut, 1)})
 		s.room.Requests, s.room.BytesOut = max(s.room.Requests, needed.Requests), max(s.room.BytesOut, needed.BytesOut)
 	}
@@ -44,7 +44,7 @@ func (s *spending) add(e ledger.Entry) {
 	case ledger.StepGranted, ledger.StepRenewed:
 		s.longest = max(s.longest, history.TTL(e))
 	case ledger.Use:
-		s.unmeasured = s.unmeasured || !e.IsInbound() && (e.Protocol != string(capability.HTTP) || e.BytesOut == 0)
+		s.unmeasured = s.unmeasured || !e.IsInbound() && !e.IsDriven() && (e.Protocol != string(capability.HTTP) || e.BytesOut == 0)
 	}
 }
 

@@ -58,6 +58,7 @@ func (l *Learner) Draft() (Draft, error) {
 			reached = append(reached, r.Within...)
 		}
 	}
+	reached = capability.Authority{Allow: reached}.WithBrowsing().Allow
 	l.writeBudget(&text, rules, reached)
 	l.writeUpstreams(&text, reached)
 	p, err := policy.Parse([]byte(text.String()))
@@ -79,10 +80,12 @@ func (l *Learner) lines(list *section) []line {
 			lines = append(lines, line{u.entry, cmp.Or(u.keptFor, u.refusal)})
 		case !history.IsRecorded(u.entry.Capability) && u.isAsked:
 			lines = append(lines, line{Entry: u.entry})
+		case u.entry.Type == capability.Robot:
+			lines = append(lines, line{u.entry, "kept whole, since a ledger does not show where an arm moved"})
 		case !history.IsRecorded(u.entry.Capability):
 			lines = append(lines, line{u.entry, "kept whole, since a ledger does not show the use of files or root"})
 		case u.isAsked && !l.options.Used:
-			lines = append(lines, line{u.entry, unused(u.entry.Capability, merge(uses))})
+			lines = append(lines, line{u.entry, unused(u.entry.Capability, merge(dropCovered(uses)))})
 		case u.hadSession && len(uses) == 0:
 			lines = append(lines, line{u.entry, "kept whole, since a session was opened and no tool was called"})
 		default:
@@ -141,7 +144,7 @@ func dropCovered(lines []line) []line {
 func merge(lines []line) []line {
 	lines = mergeBy(lines, capability.HTTP, capability.MaxPaths, func(one *line) *[]string { return &one.Paths })
 	lines = mergeBy(lines, capability.MCP, capability.MaxTools, func(one *line) *[]string { return &one.Tools })
-	return mergeBy(lines, capability.HTTP, capability.MaxMethods, func(one *line) *[]string { return &one.Methods })
+	return mergeBy(mergeDrivers(lines), capability.HTTP, capability.MaxMethods, func(one *line) *[]string { return &one.Methods })
 }
 
 func mergeBy(lines []line, kind capability.Type, most int, field func(*line) *[]string) []line {
@@ -151,7 +154,7 @@ func mergeBy(lines []line, kind capability.Type, most int, field func(*line) *[]
 		rest := one
 		*field(&rest) = nil
 		k := key(rest.Entry) + one.comment
-		if i, found := positions[k]; found && one.Type == kind && !one.IsLimited() && len(*field(&merged[i]))+len(*field(&one)) <= most {
+		if i, found := positions[k]; found && one.Type == kind && len(*field(&one)) > 0 && !one.IsLimited() && len(*field(&merged[i]))+len(*field(&one)) <= most {
 			*field(&merged[i]) = slices.Concat(*field(&merged[i]), *field(&one))
 			continue
 		}

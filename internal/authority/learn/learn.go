@@ -243,7 +243,7 @@ func (s *lesson) denied(e ledger.Entry) {
 		return
 	}
 	needs, err := e.Needs.Canonical()
-	if err != nil {
+	if _, isDriven := history.AsDriven(e.Action); err != nil || (isDriven || history.IsBrowsing(e.Action)) && !needs.Type.IsDriver() {
 		return
 	}
 	if s.options.Wildcards {
@@ -252,12 +252,12 @@ func (s *lesson) denied(e ledger.Entry) {
 	credential := s.upstreams[needs.Host].Credential
 	if e.IsInbound() && e.Command == "" {
 		s.addRefused(&s.Learner.standing, needs, "DENIED to a caller from outside, who chose the port: if a step listens there, move it to scope")
-	} else if e.Step == "" && (credential == nil || credential.Token == nil) {
+	} else if e.Step == "" && !needs.Type.IsDriver() && (credential == nil || credential.Token == nil) {
 		s.addRefused(&s.Learner.standing, needs, "DENIED outside any step")
 	} else {
 		s.addRefused(&s.scope, needs, "DENIED: a step must also ask for it")
 	}
-	if history.IsNetwork(needs) {
+	if needs.Sends() {
 		s.spending.addUnmeasured()
 	}
 }

@@ -1,6 +1,7 @@
 package learn
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"reflect"
@@ -16,6 +17,8 @@ import (
 
 // maxUses is how many different uses of one capability are listed before it is kept whole.
 const maxUses = 256
+
+const keptForNoName = "kept whole, since a use of it has no narrower name"
 
 // usage is a capability that was held, and the parts of it that were used.
 type usage struct {
@@ -112,6 +115,13 @@ func (s *lesson) hold(before *holder, asked, automatic []capability.Capability, 
 
 // use credits the first capability that certainly allowed the action, or else all that can have.
 func (h *holder) use(a ledger.Action, wildcards bool) {
+	switch driven, isDriven := history.AsDriven(a); {
+	case driven.Protocol == string(capability.Robot):
+		return
+	case isDriven || history.IsBrowsing(a):
+		h.drive(capability.Type(cmp.Or(a.Driver, a.Protocol)), a, wildcards)
+		return
+	}
 	candidates := h.grants.Allowing(a)
 	if i := slices.IndexFunc(candidates, func(i int) bool {
 		e := h.usages[i].entry
@@ -141,7 +151,7 @@ func (u *usage) use(a ledger.Action, wildcards bool) {
 		u.hadSession = true
 		return
 	case needs == nil:
-		u.keep("kept whole, since a use of it has no narrower name")
+		u.keep(keptForNoName)
 		return
 	}
 	part := whole
@@ -162,6 +172,10 @@ func (u *usage) use(a ledger.Action, wildcards bool) {
 	if !isInside(part, whole) {
 		part.Paths = whole.Paths
 	}
+	u.add(part)
+}
+
+func (u *usage) add(part capability.Capability) {
 	if u.uses[part.String()] = part; len(u.uses) > maxUses {
 		u.keep(fmt.Sprintf("kept whole, since it was used in over %d ways", maxUses))
 	}
@@ -173,13 +187,15 @@ func generalize(c capability.Capability) capability.Capability {
 	if c.Type == capability.MCP {
 		return c
 	}
-	c.Paths = slices.Clone(c.Paths)
-	for i, path := range c.Paths {
-		segments := strings.Split(path, "/")
-		for j, segment := range segments {
-			segments[j] = identifier.ReplaceAllLiteralString(segment, "*")
+	for _, list := range []*[]string{&c.Paths, &c.URLs, &c.Subresources} {
+		*list = slices.Clone(*list)
+		for i, path := range *list {
+			segments := strings.Split(path, "/")
+			for j := 1; j < len(segments); j++ { // A URL's first is its host.
+				segments[j] = identifier.ReplaceAllLiteralString(segments[j], "*")
+			}
+			(*list)[i] = strings.Join(segments, "/")
 		}
-		c.Paths[i] = strings.Join(segments, "/")
 	}
 	return c
 }

@@ -142,7 +142,7 @@ func (e *Engine) failedCondition(p plan) string {
 // requireRoom refuses a step that the budget, with the step's own raise, could not serve.
 func (e *Engine) requireRoom(p plan, s State) error {
 	cost := budget.Amounts{Steps: 1}
-	if slices.ContainsFunc(p.wanted, func(c capability.Capability) bool { return len(c.Requests()) > 0 }) {
+	if slices.ContainsFunc(p.wanted, capability.Capability.Sends) {
 		cost.Requests, cost.BytesOut = max(p.caps.Requests, 1), max(p.caps.BytesOut, 1)
 	}
 	return e.requireFit(cost, s.Spent, s.Raised.Plus(p.raise))

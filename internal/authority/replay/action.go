@@ -2,10 +2,7 @@ package replay
 
 import (
 	"encoding/json"
-	"fmt"
-	"net"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
@@ -47,10 +44,10 @@ func (r *replayer) action(e ledger.Entry) {
 		}
 	}
 	if changed.verdict == Allowed && hinge != "" {
-		r.Unknowns.add(e.Seq, Finding{Subject: describe(e.Action), Was: was, Now: Unclear, Why: "it turns on what the ledger does not record, against " + hinge})
+		r.Unknowns.add(e.Seq, Finding{Subject: history.Describe(e.Action), Was: was, Now: Unclear, Why: "it turns on what the ledger does not record, against " + hinge})
 		return
 	}
-	r.compare(e, describe(e.Action), was, own.outcome, changed.outcome)
+	r.compare(e, history.Describe(e.Action), was, own.outcome, changed.outcome)
 }
 
 // untestedArguments names the checks that a use's arguments have not been seen to pass.
@@ -91,7 +88,7 @@ func (w *world) rule(e ledger.Entry) ruling {
 			r.outcome = outcome{held.verdict, "it is held, and " + held.why}
 		}
 	}
-	if r.verdict == Allowed && e.Protocol != string(capability.FS) && !e.IsInbound() {
+	if r.verdict == Allowed && e.Protocol != string(capability.FS) && !e.IsInbound() && !e.IsDriven() {
 		e.Kind = ledger.Use
 		if _, err := w.engine.Limits(w.state.Raised).Spend(w.state.Spent, history.Cost(e)); err != nil {
 			return ruling{outcome: outcome{Denied, err.Error()}}
@@ -133,22 +130,4 @@ func (w *world) pay(e ledger.Entry, r ruling) {
 	if r.capped != "" {
 		r.holding.used[r.capped] = r.holding.used[r.capped].Plus(cost)
 	}
-}
-
-func describe(a ledger.Action) string {
-	place := net.JoinHostPort(a.Host, strconv.Itoa(a.Port))
-	switch {
-	case a.Protocol == string(capability.FS):
-		return a.Method + " " + a.Path
-	case a.IsInbound():
-		return fmt.Sprint("port ", a.Port)
-	case a.Protocol != string(capability.HTTP):
-		return "tcp " + place
-	case a.Port == 80 || a.Port == 443:
-		place = a.Host
-	}
-	if a.Tool != "" {
-		return fmt.Sprintf("mcp %s%s %s", place, a.Path, a.Tool)
-	}
-	return fmt.Sprintf("%s %s%s", a.Method, place, a.Path)
 }

@@ -45,6 +45,8 @@ type prepared struct {
 	whole, forbid        *capability.Checker // forbid has only the entries without matchers
 	allow, within, holds history.Grants
 	watchers             []watcher
+	driving              history.Driving
+	browsing             *holding // what its browser may send, once that is asked
 }
 
 // watcher is an entry of forbid with matchers, or a sum: it can refuse a request for its arguments.
@@ -63,7 +65,7 @@ func (h *holding) prepare() *prepared {
 	}
 	p := &prepared{
 		whole: a.Prepare(), forbid: forbidding(slices.DeleteFunc(slices.Clone(a.Forbid), history.HasMatchers)...),
-		allow: history.Grants{List: a.Allow}, holds: history.Grants{List: a.Holds},
+		allow: history.Grants{List: a.Allow}, holds: history.Grants{List: a.Holds}, driving: history.Driving{Authority: a},
 	}
 	if a.Within != nil {
 		p.within.List = *a.Within
@@ -95,6 +97,34 @@ func (h *holding) rule(a ledger.Action) ruling {
 	if a.Protocol == string(capability.FS) {
 		return h.ruleOnFile(a)
 	}
+	if driven, isDriven := history.AsDriven(a); isDriven {
+		return h.ruleOnDriven(driven)
+	}
+	if history.IsBrowsing(a) {
+		return h.browsing().ruleOnTraffic(a)
+	}
+	return h.ruleOnTraffic(a)
+}
+
+func (h *holding) browsing() *holding {
+	p := h.prepare()
+	if p.browsing == nil {
+		p.browsing = &holding{authority: h.authority.Browsing()}
+	}
+	return p.browsing
+}
+
+func (h *holding) ruleOnDriven(a ledger.Action) ruling {
+	switch bounds, denial := h.prepare().driving.Check(a); {
+	case denial == nil:
+		return ruling{outcome: outcome{verdict: Allowed}, grantedBy: bounds}
+	case denial.Code == capability.CodeForbidden:
+		return ruling{outcome: outcome{Denied, denial.Reason}}
+	}
+	return ruling{outcome: outcome{Denied, "it is not granted"}}
+}
+
+func (h *holding) ruleOnTraffic(a ledger.Action) ruling {
 	p, isHTTP := h.prepare(), a.Protocol == string(capability.HTTP)
 	restricting := p.forbid
 	if !isHTTP {

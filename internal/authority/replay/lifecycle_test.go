@@ -25,11 +25,13 @@ func TestPortsAndLaterExecutions(t *testing.T) {
 	}
 }
 
-func TestASnapshotsLabelsCountUnderAnyPolicy(t *testing.T) {
-	run := historytest.Start(t, "standing: [{type: port, ports: [80]}]").Use("", "port 80").
-		Add(ledger.Entry{Kind: ledger.RunLabelled, Snapshot: "snp", Labels: []string{"private"}}).Use("", "port 80")
-	_, got := play(t, run, `standing: [{type: port, ports: [80], when: '!("private" in run.labels)'}]`)
-	if want := "[#5 1x port 80: allowed -> denied]"; fmt.Sprint(got) != want {
-		t.Errorf("got %v, want %s", got, want)
+func TestInheritedLabelsCountUnderAnyPolicy(t *testing.T) {
+	for _, snapshot := range []string{"snp", ""} { // An image template that starts cold has none.
+		run := historytest.Start(t, "standing: [{type: port, ports: [80]}]").Use("", "port 80").
+			Add(ledger.Entry{Kind: ledger.RunLabelled, Snapshot: snapshot, Labels: []string{"private"}}).Use("", "port 80")
+		_, got := play(t, run, `standing: [{type: port, ports: [80], when: '!("private" in run.labels)'}]`)
+		if want := "[#5 1x port 80: allowed -> denied]"; fmt.Sprint(got) != want {
+			t.Errorf("from %q: got %v, want %s", snapshot, got, want)
+		}
 	}
 }

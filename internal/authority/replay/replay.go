@@ -59,8 +59,8 @@ func (r *replayer) visit(e ledger.Entry) error {
 			r.compareLocal(e, "standing", r.own.standing.latest(), r.changed.standing.latest())
 		}
 	case ledger.RunLabelled:
-		if e.Snapshot != "" {
-			// They are another run's, so no policy of this one's decides them. The entry lists its own too.
+		if e.Step == "" {
+			// They came with a snapshot or a template, so no policy of this one's decides them. The entry lists its own too.
 			inherited := without(e.Labels, r.own.state.Labels)
 			r.own.inherit(inherited, e.Time)
 			r.changed.inherit(inherited, e.Time)

@@ -13,9 +13,10 @@ const maxListed = 50
 
 // Denials gathers what was refused, each thing once.
 type Denials struct {
-	listed   []denial
-	unlisted int64
-	hasGap   bool
+	listed        []denial
+	unlisted      int64
+	hasGap        bool
+	hasScreenshot bool
 }
 
 type denial struct {
@@ -28,6 +29,7 @@ func (d *Denials) Add(e ledger.Entry) {
 	switch e.Kind {
 	case ledger.Denial:
 		d.add(e.Action)
+		d.hasScreenshot = d.hasScreenshot || len(e.Screenshot) > 0
 	case ledger.Throttled:
 		d.unlisted += e.Count
 	case ledger.Gap:
@@ -65,6 +67,9 @@ func (d *Denials) Print(out *display.Printer) {
 	}
 	if d.unlisted > 0 {
 		out.Linef("writ: %d more denials are not listed here: see writ ledger show", d.unlisted)
+	}
+	if d.hasScreenshot {
+		out.Linef("writ: to see what was on the screen: writ ledger screenshots DIR --last")
 	}
 	if d.hasGap {
 		out.Linef("writ: the ledger has a gap, so denials may be missing")

@@ -7,10 +7,9 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
-	"net"
-	"strconv"
 	"strings"
 
+	"github.com/writ-sandbox/writ/internal/authority/history"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 )
 
@@ -36,31 +35,9 @@ func Read(export io.Reader, visit func(entry ledger.Entry, line []byte) error) e
 	return lines.Err()
 }
 
-// describe names an action as --allow would, such as "GET billing.internal/invoices/42".
-func describe(a ledger.Action) string {
-	if a.IsInbound() {
-		return fmt.Sprint("port ", a.Port)
-	}
-	place := a.Host
-	if isWebPort := a.Method != "" && (a.Port == 80 || a.Port == 443); a.Port != 0 && !isWebPort {
-		place = net.JoinHostPort(a.Host, strconv.Itoa(a.Port))
-	}
-	switch {
-	case a.Tool != "":
-		return "mcp " + place + a.Path + " " + a.Tool
-	case a.MCP != "":
-		return "mcp " + place + a.Path + " (" + a.MCP + ")"
-	}
-	verb := a.Method
-	if verb == "" {
-		verb = a.Protocol
-	}
-	return strings.TrimSpace(verb + " " + place + a.Path)
-}
-
 // refusal names a denial and its reason, which often names the action itself.
 func refusal(a ledger.Action) string {
-	what := describe(a)
+	what := history.Describe(a)
 	if rest, repeats := strings.CutPrefix(a.Reason, what+" is "); repeats {
 		a.Reason = rest
 	}

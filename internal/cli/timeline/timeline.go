@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/history"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/cli/display"
 )
@@ -178,11 +179,16 @@ func (t *timeline) action(e ledger.Entry) {
 	case e.Kind == ledger.Denial:
 		t.line(e, "  DENIED %s", refusal(e.Action))
 	case e.IsInbound():
-		t.line(e, "  served %s, over %s", describe(e.Action), e.Method)
+		t.line(e, "  served %s, over %s", history.Describe(e.Action), e.Method)
+	case e.IsDriven():
+		t.line(e, "  did %s%s", history.Describe(e.Action), explain(e.Action))
 	case e.Credential:
-		t.line(e, "  used %s, with a credential", describe(e.Action))
+		t.line(e, "  used %s, with a credential", history.Describe(e.Action))
 	default:
-		t.line(e, "  used %s", describe(e.Action))
+		t.line(e, "  used %s", history.Describe(e.Action))
+	}
+	if len(e.Screenshot) > 0 {
+		t.detail("with a screenshot, which writ ledger screenshots saves as %d.jpg", e.Seq)
 	}
 	if e.Kind == ledger.Use && len(e.Sums) > 0 {
 		t.detail("spent %s", strings.Join(sums(e.Sums), ","))

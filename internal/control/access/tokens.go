@@ -32,18 +32,32 @@ var ErrBadToken = fault.New(fault.Unauthenticated, "the call needs the sandbox's
 
 // For returns a key's token for a sandbox.
 func (t Tokens) For(keyID, sandbox string, purpose Purpose) string {
-	return keyID + "." + t.Master.Tag(string(purpose)+" of "+sandbox+" for "+keyID)
+	return t.ForSubject(keyID, purpose.of(sandbox))
+}
+
+func (p Purpose) of(sandbox string) string { return string(p) + " of " + sandbox }
+
+// ForSubject returns a key's token for anything that has a name of its own.
+func (t Tokens) ForSubject(keyID, subject string) string {
+	return keyID + "." + t.Master.Tag(subject+" for "+keyID)
+}
+
+// KeyOf returns the key whose token for the subject this is. The error is store.ErrNotFound if there is none.
+func (t Tokens) KeyOf(ctx context.Context, subject, token string) (store.APIKey, error) {
+	keyID, _, _ := strings.Cut(token, ".")
+	if !hmac.Equal([]byte(token), []byte(t.ForSubject(keyID, subject))) {
+		return store.APIKey{}, store.ErrNotFound
+	}
+	return t.Store.APIKey(ctx, keyID)
 }
 
 // Bearer returns a token's sandbox, in any state, and its key, with no more than a key of that run may do.
 func (t Tokens) Bearer(ctx context.Context, id string, purpose Purpose, token string) (Caller, store.Sandbox, error) {
-	keyID, _, _ := strings.Cut(token, ".")
-	if !hmac.Equal([]byte(token), []byte(t.For(keyID, id, purpose))) {
-		return Caller{}, store.Sandbox{}, ErrBadToken
+	var sandbox store.Sandbox
+	key, err := t.KeyOf(ctx, purpose.of(id), token)
+	if err == nil {
+		sandbox, err = t.Store.Sandbox(ctx, id)
 	}
-	sandbox, sandboxErr := t.Store.Sandbox(ctx, id)
-	key, keyErr := t.Store.APIKey(ctx, keyID)
-	err := cmp.Or(sandboxErr, keyErr)
 	if errors.Is(err, store.ErrNotFound) {
 		err = ErrBadToken
 	}

@@ -52,6 +52,8 @@ type Error struct {
 	Detail string
 	// Needs is what a step would have to be granted.
 	Needs []capability.Capability
+	// Missing is the kind of thing that Unknown was asked for.
+	Missing string
 }
 
 func (e *Error) Error() string { return e.Detail }
@@ -62,7 +64,9 @@ func New(code Code, format string, args ...any) *Error {
 }
 
 // Unknown is the answer for what does not exist and for what is someone else's, alike.
-func Unknown(kind string) *Error { return New(NotFound, "there is no such %s", kind) }
+func Unknown(kind string) *Error {
+	return &Error{Code: NotFound, Detail: "there is no such " + kind, Missing: kind}
+}
 
 // From returns the Error that err is or stands for, or nil.
 func From(err error) *Error {

@@ -4,7 +4,6 @@ package volumes
 import (
 	"cmp"
 	"context"
-	"crypto/hmac"
 	"errors"
 	"os"
 	"path"
@@ -124,14 +123,15 @@ func (v Volumes) Mounts(ctx context.Context, caller access.Caller, mounts []stor
 
 // Token is good for a volume's files, for as long as the caller's key is.
 func (v Volumes) Token(caller access.Caller, id string) string {
-	return caller.ID + "." + v.Master.Tag("volume "+id+" for "+caller.ID)
+	return v.tokens().ForSubject(caller.ID, "volume "+id)
 }
+
+func (v Volumes) tokens() access.Tokens { return access.Tokens{Store: v.Store, Master: v.Master} }
 
 // Open returns the files of a token's volume.
 func (v Volumes) Open(ctx context.Context, id, token string) (Files, error) {
-	keyID, _, _ := strings.Cut(token, ".")
-	key, err := v.Store.APIKey(ctx, keyID)
-	if errors.Is(err, store.ErrNotFound) || (err == nil && !hmac.Equal([]byte(token), []byte(v.Token(access.Caller{APIKey: key}, id)))) {
+	key, err := v.tokens().KeyOf(ctx, "volume "+id, token)
+	if errors.Is(err, store.ErrNotFound) {
 		return Files{}, fault.New(fault.Unauthenticated, "the call needs the volume's token")
 	}
 	if err == nil {

@@ -145,7 +145,7 @@ func (r *Run) answer(e ledger.Entry, request policy.Request, d policy.Decision, 
 		r.Add(asked).Add(decided).state.Raised = r.state.Raised.Plus(x.Raise)
 	}
 	if !slices.Equal(d.Labels, r.state.Labels) {
-		r.Add(ledger.Entry{Kind: ledger.RunLabelled, Labels: d.Labels}).state.Labels = d.Labels
+		r.Add(ledger.Entry{Kind: ledger.RunLabelled, Step: e.Step, Labels: d.Labels}).state.Labels = d.Labels
 	}
 	e.Kind, e.Capabilities, e.ExpiresAt = ledger.StepGranted, d.Authority.Allow, r.now().Add(d.TTL)
 	r.Add(e)
@@ -155,9 +155,19 @@ func (r *Run) answer(e ledger.Entry, request policy.Request, d policy.Decision, 
 	return r
 }
 
-// Action is the HTTPS request, of 100 bytes, or the connection that a flag names. For mcp, any tool stands for their list.
+// Action is the HTTPS request, of 100 bytes, the connection or the driver's action that a flag names. For mcp, any tool stands for their list.
 func Action(t *testing.T, flag string) ledger.Action {
 	c := Allow(t, flag)[0]
+	switch c.Type {
+	case capability.Browser:
+		a := Action(t, "GET "+c.URLs[0])
+		a.Protocol, a.Method, a.BytesOut = string(c.Type), c.Actions[0], 0
+		return a
+	case capability.Desktop:
+		return ledger.Action{Protocol: string(c.Type), Method: c.Actions[0], App: c.Apps[0]}
+	case capability.Robot:
+		return ledger.Action{Protocol: string(c.Type), Method: "move", Arm: c.Arm}
+	}
 	a := ledger.Action{Protocol: string(c.Type), Host: c.Host, Port: 443}
 	if c.Ports != nil {
 		a.Port = c.Ports[0]
@@ -185,10 +195,23 @@ func (r *Run) Use(step string, flags ...string) *Run {
 	return r
 }
 
+// Browse records requests that the gateway had from a step's browser.
+func (r *Run) Browse(step string, flags ...string) *Run {
+	for _, flag := range flags {
+		a := Action(r.t, flag)
+		a.Driver = string(capability.Browser)
+		r.Add(ledger.Entry{Kind: ledger.Use, Step: step, Action: a})
+	}
+	return r
+}
+
 // Deny records an action that was not granted.
 func (r *Run) Deny(step, flag string) *Run {
 	a := Action(r.t, flag)
 	a.BytesOut, a.Code, a.Needs = 0, capability.CodeNotGranted, history.Needs(a)
+	if a.IsDriven() {
+		a.Needs = &Allow(r.t, flag)[0]
+	}
 	return r.Add(ledger.Entry{Kind: ledger.Denial, Step: step, Action: a})
 }
 
