@@ -40,6 +40,7 @@ func TestDriversHaveOneSpelling(t *testing.T) {
 		`browser navigate a.test subresources=[]`:                                   "browser navigate a.test/**",
 		`browser subresources=["c.test"]`:                                           `browser subresources=["c.test/**"]`,
 		`desktop pointer,keyboard b,a region={"width":3,"height":4,"x":1,"y":2}`:    `desktop keyboard,pointer a,b region={"x":1,"y":2,"width":3,"height":4}`,
+		"robot a workspace=" + span(0, 1) + " " + slow:                              arm(span(0, 1), slow),
 		"desktop launch a,*": "desktop launch *",
 		arm(span(1, 2)+","+span(-0.1, 1e-7)+","+span(1, 2), "keep_out=[] "+slow): arm(`{"min":[-0.1,0,0],"max":[1e-7,1,1]},`+span(1, 2), slow),
 	} {
@@ -142,6 +143,9 @@ func TestDriversThatAreWhollyForbidden(t *testing.T) {
 	forbid := restrictions(t, `{"type": "http", "host": "b.test"}, {"type": "browser", "actions": ["navigate"], "urls": ["a.test/admin/**"]},
 		{"type": "desktop", "apps": ["xterm"]}, {"type": "desktop", "actions": ["clipboard"]},
 		{"type": "robot", "arm": "b"}, {"type": "robot", "workspace": [`+span(2, 4)+`]}`)
+	if got, want := describe(forbid[2:]), "desktop * xterm; desktop clipboard *; robot b; robot * workspace=["+span(2, 4)+"]"; got != want {
+		t.Errorf("got %s, want %s", got, want)
+	}
 	for text, want := range map[string]bool{
 		"browser navigate,submit b.test:81": true, "browser navigate a.test/admin/x": true, "browser navigate a.test": false,
 		"browser navigate,submit a.test/admin": false, `browser subresources=["a.test/admin"]`: true, `browser subresources=["a.test"]`: false,

@@ -1,6 +1,8 @@
 package capability
 
 import (
+	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -19,7 +21,7 @@ func (c Capability) describeDriver() string {
 	case Desktop:
 		return "desktop " + joinOr(c.Actions, ",", "*") + " " + joinOr(c.Apps, ",", AnyApp) + c.describeOptions()
 	}
-	return "robot " + joinOr(strings.Fields(c.Arm), "", "*") + c.describeOptions()
+	return "robot " + cmp.Or(c.Arm, "*") + c.describeOptions()
 }
 
 // parseDriverAllow takes the words after the type.
@@ -49,8 +51,18 @@ type option struct {
 func (c *Capability) driverOptions() []option {
 	return []option{
 		{"subresources", &c.Subresources}, {"region", &c.Region},
-		{"workspace", &c.Workspace}, {"keep_out", &c.KeepOut}, {"max_speed", &c.MaxSpeed}, {"max_force", &c.MaxForce},
+		{"workspace", (*boxList)(&c.Workspace)}, {"keep_out", (*boxList)(&c.KeepOut)}, {"max_speed", &c.MaxSpeed}, {"max_force", &c.MaxForce},
 	}
+}
+
+// A boxList may be written as its one box, as in a policy.
+type boxList []Box
+
+func (l *boxList) UnmarshalJSON(data []byte) error {
+	if bytes.HasPrefix(data, []byte("{")) {
+		data = slices.Concat([]byte("["), data, []byte("]"))
+	}
+	return json.Unmarshal(data, (*[]Box)(l))
 }
 
 // UnmarshalJSON takes only whole corners. Left to itself, encoding/json would fill in zeros, and so move a keep_out.

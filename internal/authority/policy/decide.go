@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -42,7 +43,7 @@ func (e *Engine) Decide(r Request, s State) (Decision, error) {
 	switch {
 	case r.Escalate != nil:
 	case len(p.beyond) > 0:
-		return Decision{}, &Refusal{Code: CodeEscalationRequired, Reason: "beyond the run's scope: " + summarize(p.beyond) + e.failedCondition(p), Beyond: p.beyond}
+		return Decision{}, &Refusal{Code: CodeEscalationRequired, Reason: "beyond the run's scope: " + summarize(p.beyond) + cmp.Or(e.failedCondition(p), e.nearEnvelope(p)), Beyond: p.beyond}
 	case isLong:
 		return Decision{}, refusef(CodeBudgetExhausted, "ttl_seconds %d is over the run's max_ttl of %s", r.TTLSeconds, e.budget.MaxTTL)
 	}

@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -89,4 +90,15 @@ func decodePoint(n *document.Node) (point [3]float64) {
 		}
 	}
 	return point
+}
+
+// nearEnvelope names, as the end of a sentence, one of the scope's that a request came close to.
+// An envelope is beyond the scope whole, which does not show what to change.
+func (e *Engine) nearEnvelope(p plan) string {
+	for _, i := range e.granting.Overlapping(p.beyond) {
+		if e.entries[i].Type == capability.Robot && i < len(e.terms.Policy.Scope) {
+			return fmt.Sprintf(" (the policy has %.600s)", e.entries[i].Capability)
+		}
+	}
+	return ""
 }

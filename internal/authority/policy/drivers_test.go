@@ -104,6 +104,9 @@ escalation:
 	} {
 		mustDecide(t, e, escalating(t, "", "", text), fresh, want)
 	}
+	if _, err := e.Decide(asking(t, reach(3, 1)), fresh); !strings.Contains(fmt.Sprint(err), "the policy has "+reach(1, 1)) {
+		t.Errorf("a wider envelope gives %v", err)
+	}
 	asked := escalating(t, "", "", "browser navigate bank.test/a")
 	approved := *mustDecide(t, e, asked, fresh, "ask any").Escalation
 	if d, err := e.Redecide(asked, approved, fresh); err != nil || !allows(t, d.Authority.Browsing(), "GET", "bank.test", "/a") || allows(t, d.Authority, "GET", "bank.test", "/a") {
