@@ -77,9 +77,11 @@ func (d *door) snapshots(c call, wanted func(store.Snapshot) bool) ([]store.Snap
 
 // startFrom takes a template, or a snapshot that the caller has kept. Each sandbox has a run of its own, unless the key is a run's.
 func (d *door) startFrom(c call, name string, request *lifecycle.Request, hidden *catalog.Hidden) error {
+	bare := strings.TrimSuffix(name, defaultTag)
+	found, err := d.Sandboxes.SnapshotsCalled(c, c.caller, bare, bare+defaultTag)
 	// A name that an agent has given a snapshot must not stand in for a template, for another key.
-	found, err := d.snapshots(c, func(s store.Snapshot) bool {
-		return s.ID == name || (isCalled(s, name) && (s.StartedBy == c.caller.ID || s.Run == c.caller.Run))
+	found = slices.DeleteFunc(found, func(s store.Snapshot) bool {
+		return s.ID != name && (!isCalled(s, name) || s.StartedBy != c.caller.ID && s.Run != c.caller.Run)
 	})
 	if len(found) == 0 {
 		request.Template = d.orBase(c, name)

@@ -67,15 +67,6 @@ func (c Capability) urlsFor(action string) []string {
 	return nil
 }
 
-func containsURL(outer []string, inner string, work *meter) bool {
-	if !work.spend(byteCost * len(strings.Join(outer, ""))) {
-		return false
-	}
-	m := NewIndex(requestsTo(outer, readingMethods)).compare(nil, work)
-	beyond, err := selectParts(requestsTo([]string{inner}, readingMethods), work, func(c *entry, p part) bool { return !m.covers(c, p) })
-	return err == nil && len(beyond) == 0
-}
-
 // trafficActions are those for which a browser sends requests.
 var trafficActions = []string{Navigate, Submit, Download, Upload, Subresource}
 

@@ -174,7 +174,7 @@ func inheritLabels(ctx context.Context, tx store.Tx, sandbox store.Sandbox) erro
 		return nil
 	}
 	run, err := tx.Run(ctx, sandbox.Run)
-	labels := slices.Compact(slices.Sorted(slices.Values(slices.Concat(run.Labels, inherited))))
+	labels := policy.SortedSet(run.Labels, inherited)
 	if err != nil || len(labels) == len(run.Labels) {
 		return err
 	}

@@ -216,6 +216,15 @@ func (l *Lifecycle) Snapshots(ctx context.Context, caller access.Caller, run str
 	return l.Store.KeptSnapshots(ctx, visible, page)
 }
 
+// SnapshotsCalled is Snapshots for one ID or name, and another spelling of that name.
+func (l *Lifecycle) SnapshotsCalled(ctx context.Context, caller access.Caller, name, alias string) ([]store.Snapshot, error) {
+	visible, err := l.visible(ctx, caller, "")
+	if err != nil {
+		return nil, err
+	}
+	return l.Store.KeptSnapshotsCalled(ctx, visible, name, alias)
+}
+
 // FindSnapshot returns a kept one.
 func (l *Lifecycle) FindSnapshot(ctx context.Context, caller access.Caller, id string) (store.Snapshot, error) {
 	return caller.FindSnapshot(ctx, l.Store.Reader, id, access.ToRead)

@@ -3,7 +3,6 @@ package templates
 import (
 	"cmp"
 	"context"
-	"slices"
 
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/authority/recipe"
@@ -102,7 +101,7 @@ func (b *builder) withSnapshot(ctx context.Context, next func(context.Context) e
 }
 
 func (b *builder) addLabels(labels []string) {
-	b.content.Root.Labels = slices.Compact(slices.Sorted(slices.Values(slices.Concat(b.content.Root.Labels, labels))))
+	b.content.Root.Labels = policy.SortedSet(b.content.Root.Labels, labels)
 }
 
 func (b *builder) publish(ctx context.Context) error {

@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -104,9 +103,10 @@ func (v Volumes) Mounts(ctx context.Context, caller access.Caller, mounts []stor
 		if err != nil {
 			return nil, err
 		}
+		// No capability can name /proc, /sys, /dev or Writ's own directory.
 		place, err := capability.Capability{Type: capability.FS, Mount: mount.Path, Mode: capability.Write}.Canonical()
 		top, _, _ := strings.Cut(strings.TrimPrefix(place.Mount, "/"), "/")
-		if err != nil || slices.Contains([]string{"", "proc", "sys", "dev", "etc", "usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", path.Base(layout.Dir)}, top) {
+		if err != nil || top == "" || top == "etc" || slices.Contains(layout.ProgramDirs, "/"+top) {
 			return nil, fault.New(fault.Invalid, "a volume cannot be mounted at %.200q", mount.Path)
 		}
 		mounts[i] = store.Mount{Volume: volume.ID, Name: volume.Name, Path: place.Mount}

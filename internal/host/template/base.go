@@ -24,9 +24,6 @@ const (
 	bundle          = "/etc/ssl/certs/ca-certificates.crt"
 )
 
-// ProgramDirs hold the machine's programs. Most are links into the first.
-var ProgramDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}
-
 // Env is the base of every command's environment. It points tools that have their own trust store at the guest's.
 func Env() map[string]string {
 	env := map[string]string{
@@ -67,7 +64,7 @@ func Base(j *jail.Jail, at string, rootPEM []byte, nameserver netip.Addr) error 
 		err = errors.Join(err, os.Symlink(target, root+name))
 	}
 	err = errors.Join(err, equipJava(root, slices.Concat(rootPEM, publicRoots)))
-	for _, dir := range slices.Concat(ProgramDirs, []string{"/etc/alternatives"}) {
+	for _, dir := range slices.Concat(layout.ProgramDirs, []string{"/etc/alternatives"}) {
 		err = errors.Join(err, mirror(j, dir, filepath.Join(at, dir)))
 	}
 	return errors.Join(err, os.Chmod(root+"/tmp", os.ModeSticky|0o777), os.Chmod(root+"/var/tmp", os.ModeSticky|0o777))
@@ -75,7 +72,7 @@ func Base(j *jail.Jail, at string, rootPEM []byte, nameserver netip.Addr) error 
 
 // CheckMountPoint refuses a destination that would have to be made among the machine's programs.
 func CheckMountPoint(destination string) error {
-	for _, dir := range ProgramDirs {
+	for _, dir := range layout.ProgramDirs {
 		if _, err := os.Stat(destination); err != nil && strings.HasPrefix(destination, dir+"/") {
 			return fmt.Errorf("cannot mount at %s: below %s only a path that exists can be mounted on", destination, dir)
 		}

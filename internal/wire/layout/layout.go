@@ -10,6 +10,9 @@ const (
 	StateDir = Dir + "/state"
 )
 
+// ProgramDirs hold the machine's programs. Most are links into the first.
+var ProgramDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"}
+
 // TmpMarker is in the template until the agent removes it. gVisor would cover an
 // empty /tmp with memory, which is outside the disk limit.
 const TmpMarker = "/tmp/.writ"

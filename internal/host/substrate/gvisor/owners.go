@@ -13,7 +13,6 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
-	"github.com/writ-sandbox/writ/internal/host/template"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
@@ -66,7 +65,7 @@ func installIDMappers(templateRoot string) error {
 		return nil
 	}
 	err := os.Mkdir(idMapperDir, 0o700)
-	for _, dir := range template.ProgramDirs {
+	for _, dir := range layout.ProgramDirs {
 		err = errors.Join(err, os.Symlink(filepath.Join(templateRoot, dir), dir))
 	}
 	for _, kind := range []string{"uid", "gid"} {
