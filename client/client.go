@@ -65,6 +65,9 @@ func FromEnvironment() (*Client, error) {
 // WithKey returns a client of the same server that uses another key, such as a run's.
 func (c *Client) WithKey(key string) *Client { return New(c.url, key, WithHTTPClient(c.http)) }
 
+// URL returns the server's.
+func (c *Client) URL() string { return c.url }
+
 // Error is an RFC 9457 problem.
 type Error struct {
 	Status int    `json:"status"`
