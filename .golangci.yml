@@ -88,5 +88,17 @@ linters:
         users-of-the-client:
           files: ["**/internal/cli/**", "**/client/*.go"]
           list-mode: lax
-          allow: [github.com/writ-sandbox/writ/client, github.com/writ-sandbox/writ/internal/authority, github.com/writ-sandbox/writ/internal/cli]
+          allow: [github.com/writ-sandbox/writ/client, github.com/writ-sandbox/writ/internal/authority, github.com/writ-sandbox/writ/internal/cli, github.com/writ-sandbox/writ/internal/eval]
+          deny: *writ
+        eval:
+          files: ["**/internal/eval/**"]
+          list-mode: lax
+          allow:
+            - github.com/writ-sandbox/writ/client
+            - github.com/writ-sandbox/writ/internal/authority
+            - github.com/writ-sandbox/writ/internal/cli/display
+            - github.com/writ-sandbox/writ/internal/cli/timeline
+            - github.com/writ-sandbox/writ/internal/cli/transfer
+            - github.com/writ-sandbox/writ/internal/eval
+            - github.com/writ-sandbox/writ/internal/wire/durable
           deny: *writ

@@ -33,6 +33,7 @@ func (linux) Work(ctx context.Context, options cli.WorkerOptions) (cli.Worker, e
 
 func (linux) StartPrivate(ctx context.Context, options cli.PrivateOptions) (cli.Private, error) {
 	converted := node.PrivateOptions{PolicyDir: options.PolicyDir, LookupEnv: options.LookupEnv, Substrate: options.Substrate, Image: options.Image, Progress: options.Progress}
+	converted.Unattended, converted.Snapshots = options.Unattended, options.Snapshots
 	for _, mount := range options.Mounts {
 		converted.Mounts = append(converted.Mounts, node.Mount(mount))
 	}

@@ -28,6 +28,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/wire/durable"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 	"github.com/writ-sandbox/writ/internal/worker"
+	"github.com/writ-sandbox/writ/internal/worker/shelf"
 	"github.com/writ-sandbox/writ/internal/worker/uplink"
 )
 
@@ -51,6 +52,10 @@ type PrivateOptions struct {
 	// Image becomes PrivateTemplate, unless it is empty. Progress is told of its pull.
 	Image    string
 	Progress func(format string, args ...any)
+	// Unattended is for a caller that answers escalations and keeps ledgers itself. No other command finds it, and it has no Approver.
+	Unattended bool
+	// Snapshots lets its sandboxes be saved, which makes it start a little later.
+	Snapshots bool
 }
 
 // Private is a control plane and a worker for this process alone. Its sandboxes end with the process.
@@ -96,6 +101,9 @@ func StartPrivate(ctx context.Context, options PrivateOptions) (*Private, error)
 	}
 	if err = mine.start(ctx, options); err == nil {
 		err = mine.connect(ctx)
+	}
+	if err == nil && !options.Unattended {
+		err = mine.admitApprover(ctx, mine.Client.URL())
 	}
 	if err == nil && root.HasImage() {
 		err = mine.node.plane.Templates.Adopt(ctx, PrivateTemplate, root)
@@ -146,6 +154,7 @@ func (p *Private) start(ctx context.Context, options PrivateOptions) error {
 		return err
 	}
 	workerConfig := worker.Config{Substrate: options.Substrate, Dir: p.dir, Tethered: true, Hidden: []string{state}, Images: filepath.Join(state, sharedImages)}
+	workerConfig.Unsaved, workerConfig.Shelf = !options.Snapshots, shelf.Linked(filepath.Join(p.dir, snapshotsDir))
 	for _, mount := range options.Mounts {
 		workerConfig.Mounts = append(workerConfig.Mounts, &pb.Mount{Source: mount.Source, Destination: mount.Destination, Writable: mount.Writable, Tool: mount.Tool})
 	}
@@ -180,14 +189,10 @@ func (p *Private) connect(ctx context.Context) error {
 	}
 	p.node.serve(listener, rest.Handler(p.node.plane, portsURL))
 	p.Unenforced = p.node.worker.Unenforced()
-	err = p.node.plane.Keys.Bootstrap(ctx, func(secret string) error {
+	return p.node.plane.Keys.Bootstrap(ctx, func(secret string) error {
 		p.Client = client.New(url, secret, client.WithHTTPClient(&http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}))
 		return nil
 	})
-	if err != nil {
-		return err
-	}
-	return p.admitApprover(ctx, url)
 }
 
 // Close ends the sandboxes and saves the ledgers. Only then is the rest removed.
@@ -208,6 +213,10 @@ func (p *Private) saveLedgers(ctx context.Context) error {
 	sandboxes, err := plane.Sandboxes.List(ctx, owner, "", everything)
 	for _, sandbox := range sandboxes {
 		err = errors.Join(err, plane.Sandboxes.Delete(ctx, owner, sandbox.ID()))
+	}
+	// The many ledgers of an unattended node, which has no such file, would push out those of writ run.
+	if _, statErr := os.Stat(filepath.Join(p.dir, contactFile)); errors.Is(statErr, os.ErrNotExist) {
+		return err
 	}
 	runs, listErr := plane.Runs.List(ctx, owner, everything)
 	for _, run := range runs {

@@ -26,7 +26,7 @@ const agentFile = "agent"
 
 // installAgent keeps a copy that an upgrade does not change, with the time that a restore expects.
 func (w *Worker) installAgent() error {
-	if w.config.Tethered {
+	if w.config.Unsaved {
 		return nil
 	}
 	name := filepath.Join(w.config.Dir, agentFile)
@@ -47,7 +47,7 @@ func (w *Worker) furnish(ctx context.Context, e *execution, request *pb.StartReq
 	manifest, agent, restore := request.GetSnapshot(), filepath.Join(e.dir, agentFile), filepath.Join(e.dir, hostDir, layout.RestoreDir)
 	memory := request.GetOrigin() == pb.Origin_ORIGIN_MEMORY
 	switch {
-	case w.config.Tethered:
+	case w.config.Unsaved:
 		err = os.Symlink(w.config.GuestBinary, agent)
 	case !memory:
 		err = os.Link(filepath.Join(w.config.Dir, agentFile), agent)
@@ -87,7 +87,7 @@ func (s service) Save(ctx context.Context, request *pb.SaveRequest) (*pb.Manifes
 	if err != nil {
 		return nil, err
 	}
-	if s.config.Tethered || !sandboxID.MatchString(request.GetSnapshot()) {
+	if s.config.Unsaved || !sandboxID.MatchString(request.GetSnapshot()) {
 		return nil, connect.NewError(connect.CodeInvalidArgument, errors.New("this sandbox cannot be saved"))
 	}
 	defer e.activity.begin()()

@@ -60,8 +60,10 @@ type Config struct {
 	Images string
 	// Hidden directories are left out of mounts.
 	Hidden []string
-	// Tethered hosts end with this process, instead of waiting for the next worker. They cannot be saved.
+	// Tethered hosts end with this process, instead of waiting for the next worker.
 	Tethered bool
+	// Unsaved spares the copy of the guest's program that snapshots need, and refuses them.
+	Unsaved bool
 	// Slots is how many executions it takes. Zero means as many as its memory suggests.
 	Slots   int64
 	Control Uplink
