@@ -35,6 +35,11 @@ type result struct {
 	Base64     bool     `json:"base64,omitempty"`
 	Entries    []string `json:"entries,omitzero"`
 	NextOffset int64    `json:"next_offset,omitempty"`
+
+	Coordinate []int           `json:"coordinate,omitempty"`
+	Text       *string         `json:"text,omitempty"`
+	Windows    []client.Window `json:"windows,omitzero"`
+	screenshot []byte
 }
 
 func (r result) toProtocol() (*mcp.CallToolResult, error) {
@@ -42,10 +47,12 @@ func (r result) toProtocol() (*mcp.CallToolResult, error) {
 	encoder := json.NewEncoder(&text)
 	encoder.SetEscapeHTML(false)
 	err := encoder.Encode(r)
-	return &mcp.CallToolResult{
-		Content: []mcp.Content{&mcp.TextContent{Text: text.String()}}, StructuredContent: r,
-		IsError: r.Code != "" || r.ExitCode != nil && *r.ExitCode != 0,
-	}, err
+	content := []mcp.Content{&mcp.TextContent{Text: text.String()}}
+	if r.screenshot != nil {
+		// Given structured content, some clients show the model nothing else.
+		return &mcp.CallToolResult{Content: append(content, &mcp.ImageContent{MIMEType: "image/png", Data: r.screenshot})}, err
+	}
+	return &mcp.CallToolResult{Content: content, StructuredContent: r, IsError: r.Code != "" || r.ExitCode != nil && *r.ExitCode != 0}, err
 }
 
 const (
@@ -62,6 +69,7 @@ var remedies = map[string]string{
 	"escalation_denied": "Nothing ran. Do not ask again: do without it, or tell the user.",
 	"permission_denied": `The file's mode or owner does not let the user do this. With "root" in "allow" a call acts as root.`,
 	"step_ended":        `The step expired or was revoked before the call was done. If it needs longer, raise "ttl_seconds".`,
+	"desktop_failed":    "If the desktop crashed, launch its apps again. If it did not start, tell the user.",
 	"run_revoked":       "The run was revoked, and nothing more can be done here. Tell the user.",
 	"sandbox_ended":     "The sandbox has ended, with its files. Tell the user to restart this server.",
 }

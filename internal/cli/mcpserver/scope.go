@@ -16,24 +16,24 @@ import (
 const maxDescribed = 100
 
 // describeScope tells the model what it can ask for, and nothing of the policy's upstreams or credentials.
-// It reads the ledger, which has the version of the policy that the run began with.
-func describeScope(ctx context.Context, c *client.Client, id string) (string, error) {
+// It also returns the drivers that the sandbox has. It reads the ledger, which has the version of the policy that the run began with.
+func describeScope(ctx context.Context, c *client.Client, id string) (_ string, drivers []capability.Type, _ error) {
 	run, err := c.Run(ctx, id)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	export, err := c.Ledger(ctx, id)
 	if err != nil {
-		return "", err
+		return "", nil, err
 	}
 	defer export.Close()
 	var started ledger.Entry
 	if err := json.NewDecoder(export).Decode(&started); err != nil {
-		return "", fmt.Errorf("read the run's ledger: %w", err)
+		return "", nil, fmt.Errorf("read the run's ledger: %w", err)
 	}
 	p, err := policy.Parse(started.Policy)
 	if err != nil {
-		return "", fmt.Errorf("read the run's policy: %w", err)
+		return "", nil, fmt.Errorf("read the run's policy: %w", err)
 	}
 	var text strings.Builder
 	describe(&text, `"allow" may ask for any part of`, p.Scope)
@@ -50,7 +50,7 @@ func describeScope(ctx context.Context, c *client.Client, id string) (string, er
 	describe(&text, `With "escalate", it may also be granted`, policy.Entries(negotiable))
 	describe(&text, "It is never granted", policy.Entries(p.Forbid))
 	fmt.Fprintf(&text, "ttl_seconds may be up to %s. A call that leaves it out is killed after %s at the latest.\n", run.Budget.MaxTTL, policy.DefaultTTL)
-	return text.String(), nil
+	return text.String(), p.Drivers(), nil
 }
 
 func describe(text *strings.Builder, heading string, entries []policy.Entry) {

@@ -6,12 +6,14 @@ import (
 	"errors"
 	"io"
 	"reflect"
+	"slices"
 	"sync"
 
 	"github.com/google/jsonschema-go/jsonschema"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/authority/capability"
 )
 
 // Options say what a Server offers.
@@ -48,7 +50,7 @@ const instructions = `These tools work in a Writ sandbox. Each call is one step,
 
 // New returns a server whose calls end with ctx.
 func New(ctx context.Context, o Options) (*Server, error) {
-	scope, err := describeScope(ctx, o.Client, o.Sandbox.Run)
+	scope, drivers, err := describeScope(ctx, o.Client, o.Sandbox.Run)
 	if err != nil {
 		return nil, err
 	}
@@ -61,8 +63,11 @@ func New(ctx context.Context, o Options) (*Server, error) {
 	}, func(context.Context, *mcp.CallToolRequest, struct{}) (*mcp.CallToolResult, any, error) {
 		return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: scope}}}, nil, nil
 	})
+	if slices.Contains(drivers, capability.Desktop) {
+		err = addTool(s, "desktop", desktopDescription, s.useDesktop)
+	}
 	// No other tool is marked read-only, since any of them may escalate or put a label on the run.
-	return s, errors.Join(
+	return s, errors.Join(err,
 		addTool(s, "run_command", runCommandDescription, s.runCommand),
 		addTool(s, "read_file", `Read a file of the sandbox. It needs "read PATH" in allow.`, s.readFile),
 		addTool(s, "write_file", `Make or replace a file of the sandbox, and its parents. It needs "write DIR" in allow, for a directory above the file.`, s.writeFile),
