@@ -10,11 +10,13 @@ import (
 	"runtime"
 
 	"github.com/writ-sandbox/writ/internal/guest"
+	"github.com/writ-sandbox/writ/internal/guest/display"
 	"github.com/writ-sandbox/writ/internal/guest/layer"
 	"github.com/writ-sandbox/writ/internal/guest/piped"
 	"github.com/writ-sandbox/writ/internal/guest/steprun"
 	"github.com/writ-sandbox/writ/internal/guest/sudo"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
+	"github.com/writ-sandbox/writ/internal/wire/screen"
 )
 
 // The first thread speaks for the process in /proc, so no step's goroutine may take it into a namespace.
@@ -35,6 +37,8 @@ func main() {
 		}
 	case layout.PipeTool:
 		run = func() error { return piped.Run(os.Args[1:]) }
+	case screen.Tool:
+		run = display.Run
 	case "sudo":
 		run = func() error { return sudo.Run(os.Args[1:]) }
 	}

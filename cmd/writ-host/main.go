@@ -14,6 +14,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/host"
 	"github.com/writ-sandbox/writ/internal/host/driver"
 	"github.com/writ-sandbox/writ/internal/host/driver/browser"
+	"github.com/writ-sandbox/writ/internal/host/driver/desktop"
 	"github.com/writ-sandbox/writ/internal/host/substrate"
 	"github.com/writ-sandbox/writ/internal/host/substrate/gvisor"
 )
@@ -26,6 +27,7 @@ func main() {
 		identity.GVisor: gvisor.Substrate{},
 	}
 	drivers := map[capability.Type]driver.New{
+		capability.Desktop: desktop.New,
 		capability.Browser: browser.New,
 	}
 	fmt.Fprintln(os.Stderr, host.Run(substrates, drivers))

@@ -31,6 +31,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/wire/lease"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 	"github.com/writ-sandbox/writ/internal/wire/relay"
+	"github.com/writ-sandbox/writ/internal/wire/screen"
 )
 
 // Run serves one execution, and returns why it ended.
@@ -137,7 +138,7 @@ func furnish(boot *pb.Boot, settings *pb.ConfigureRequest) (substrate.Spec, erro
 		template.Base(j, spec.Root, boot.GetRootCertificate(), gateway.GatewayAddress),
 		j.Bind(boot.GetGuestBinary(), spec.Root+layout.GuestBinary, false),
 	)
-	for _, name := range []string{"sudo", "writ", layout.LayerTool, layout.PipeTool} {
+	for _, name := range []string{"sudo", "writ", layout.LayerTool, screen.Tool, layout.PipeTool} {
 		err = errors.Join(err, os.Symlink(layout.GuestBinary, j.Path(spec.Root+layout.BinDir+"/"+name)))
 	}
 	if boot.GetImage() != "" && err == nil {

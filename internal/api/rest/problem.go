@@ -75,6 +75,9 @@ func init() {
 }
 
 func (d door) problem(err error) *problem {
+	if passedOn, ok := errors.AsType[*problem](err); ok {
+		return passedOn
+	}
 	if mistake, ok := errors.AsType[*document.Error](err); ok {
 		p := newProblem(fault.Invalid, mistake.Error())
 		p.Line, p.Field = mistake.Line, mistake.Field

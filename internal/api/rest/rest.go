@@ -57,6 +57,7 @@ func Handler(plane *control.Plane, portsURL ports.Template) http.Handler {
 	d.revocationRoutes()
 	d.commandRoutes()
 	d.fileRoutes()
+	d.desktopRoutes()
 	d.e2bRoutes()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if ports.IsHost(r.Host) {
