@@ -18,15 +18,19 @@ type Box struct {
 	Max [3]float64 `json:"max"`
 }
 
-func (b Box) holdsOnEachAxis(test func(axis int) bool) bool { return all([]int{0, 1, 2}, test) }
+func (b Box) holdsOnEachAxis(test func(axis int) bool) bool { return test(0) && test(1) && test(2) }
 
-func (b Box) contains(inner Box) bool {
+// Contains reports whether all of inner is in the box.
+func (b Box) Contains(inner Box) bool {
 	return b.holdsOnEachAxis(func(i int) bool { return b.Min[i] <= inner.Min[i] && inner.Max[i] <= b.Max[i] })
 }
 
-func (b Box) meets(other Box) bool {
+// Meets reports whether the boxes share some volume.
+func (b Box) Meets(other Box) bool {
 	return b.holdsOnEachAxis(func(i int) bool { return b.Min[i] < other.Max[i] && other.Min[i] < b.Max[i] })
 }
+
+func (b Box) meets(other Box) bool { return b.Meets(other) }
 
 func (b Box) clippedTo(other Box) Box {
 	for i := range b.Min {
@@ -36,7 +40,7 @@ func (b Box) clippedTo(other Box) Box {
 }
 
 func (b Box) isInOneOf(boxes []Box) bool {
-	return slices.ContainsFunc(boxes, func(outer Box) bool { return outer.contains(b) })
+	return slices.ContainsFunc(boxes, func(outer Box) bool { return outer.Contains(b) })
 }
 
 var armName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
@@ -82,7 +86,7 @@ func (c Capability) containsEnvelope(inner Capability) bool {
 	return c.Type == Robot && c.Arm == inner.Arm && inner.MaxSpeed <= c.MaxSpeed && inner.MaxForce <= c.MaxForce &&
 		all(inner.Workspace, func(space Box) bool {
 			return space.isInOneOf(c.Workspace) &&
-				all(c.KeepOut, func(out Box) bool { return !out.meets(space) || out.clippedTo(space).isInOneOf(inner.KeepOut) })
+				all(c.KeepOut, func(out Box) bool { return !out.Meets(space) || out.clippedTo(space).isInOneOf(inner.KeepOut) })
 		})
 }
 
@@ -111,4 +115,28 @@ func (a Authority) Envelopes() []Capability {
 		}
 	}
 	return envelopes
+}
+
+// armSuffix makes an arm's name that of a host.
+const armSuffix = ".robot" + DriverDomain
+
+// ArmHost is where a step's processes reach the gate of an arm that it holds.
+func ArmHost(arm string) string { return arm + armSuffix }
+
+// Arms returns those that the authority may move, in order.
+func (a Authority) Arms() (arms []string) {
+	for _, c := range a.Envelopes() {
+		arms = append(arms, c.Arm)
+	}
+	slices.Sort(arms)
+	return slices.Compact(arms)
+}
+
+// WithGate adds the WebSocket to an arm's gate, on the web's ports and on rosbridge's.
+func (a Authority) WithGate(arm string) Authority {
+	handshake := []Capability{{Type: HTTP, Host: ArmHost(arm), Methods: []string{"GET"}, Paths: []string{"/"}, Ports: Ports{80, 443, 9090}}}
+	if a.Allow = slices.Concat(a.Allow, handshake); a.Within != nil {
+		a.Within = new(slices.Concat(*a.Within, handshake))
+	}
+	return a
 }

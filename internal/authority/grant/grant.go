@@ -48,6 +48,11 @@ type Grant struct {
 	Port  Port   `json:"port,omitzero"`
 }
 
+// ArmRoute is that of a grant for an arm's gate. Each step that holds the arm is a generation of it.
+func ArmRoute(arm string, turn int64) identity.Route {
+	return identity.Route{Sandbox: arm, Generation: turn, Worker: arm, Substrate: identity.Gate, Attempt: 1}
+}
+
 // Port is a guest's port, and what is spoken to it.
 type Port struct {
 	Number   int    `json:"number"`

@@ -43,8 +43,9 @@ const (
 	RunRevoked          Kind = "run.revoked"
 	Use                 Kind = "use"
 	Denial              Kind = "denial"
-	Throttled           Kind = "throttled" // Count actions were refused for coming too fast to record
-	Gap                 Kind = "gap"       // an execution's journal may have lost its end
+	ArmStopped          Kind = "arm.stopped" // Code is the cause, and Motion has the time and the distance
+	Throttled           Kind = "throttled"   // Count actions were refused for coming too fast to record
+	Gap                 Kind = "gap"         // an execution's journal may have lost its end
 	Head                Kind = "head"
 )
 

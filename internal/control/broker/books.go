@@ -173,7 +173,7 @@ func (k *books) grant(by string, decision policy.Decision, asked json.RawMessage
 	}
 	step.Revision++
 	held, err := k.hold(k.ctx, k.sandbox, k.terms, step, decision.Authority)
-	if err != nil {
+	if err = cmp.Or(err, k.addArms(&held)); err != nil {
 		return err
 	}
 	var entries []ledger.Entry
@@ -200,7 +200,10 @@ func (k *books) grant(by string, decision policy.Decision, asked json.RawMessage
 		entry.Execution = &k.sandbox.Route
 	}
 	entry.TTLSeconds, entry.ExpiresAt = decision.TTL.Seconds(), step.ExpiresAt
-	return cmp.Or(k.tx.PutStep(k.ctx, step), k.record(append(entries, entry)...))
+	for _, arm := range held.arms {
+		err = cmp.Or(err, k.tx.PutArm(k.ctx, arm))
+	}
+	return cmp.Or(err, k.tx.PutStep(k.ctx, step), k.record(append(entries, entry)...))
 }
 
 func (k *books) endStep(by, reason string) error {

@@ -36,7 +36,7 @@ func (b *Broker) Revoke(ctx context.Context, caller access.Caller, id string) (s
 	ctx, at := context.WithoutCancel(ctx), time.Now()
 	// The cut does not wait for the disk, and happens even if the disk fails.
 	cutting := make(chan cut, 1)
-	go func() { cutting <- b.cut(ctx, sandbox, id) }()
+	go func(step store.Step) { cutting <- b.cut(ctx, sandbox, step, store.StepRevoked) }(step)
 	markErr := b.Store.Write(ctx, func(tx store.Tx) error {
 		if step, err = tx.Step(ctx, id); err != nil {
 			return err
@@ -74,10 +74,10 @@ func (b *Broker) Finish(ctx context.Context, step store.Step) error {
 // end tells the host of a pending step too, since an approval may be on its way there.
 func (b *Broker) end(ctx context.Context, sandbox store.Sandbox, step store.Step, by, reason string) (store.Step, error) {
 	at := time.Now()
-	return b.recordEnd(ctx, step, b.cut(ctx, sandbox, step.ID), at, by, reason)
+	return b.recordEnd(ctx, step, b.cut(ctx, sandbox, step, endingOf(step)), at, by, reason)
 }
 
-// cut is the outcome of taking a step from one execution of its sandbox.
+// cut is the outcome of taking a step from one execution of its sandbox, and from its arms.
 type cut struct {
 	// sandbox is as it was known then.
 	sandbox store.Sandbox
@@ -86,9 +86,12 @@ type cut struct {
 	err    error
 }
 
-func (b *Broker) cut(ctx context.Context, sandbox store.Sandbox, step string) cut {
+func (b *Broker) cut(ctx context.Context, sandbox store.Sandbox, step store.Step, ending store.StepState) cut {
+	// Neither a gate nor a host waits for the other.
+	released := make(chan error, 1)
+	go func() { released <- b.release(ctx, step, ending) }()
 	fenced, err := b.Router.Fleet.Confirm(ctx, sandbox.Route.Worker, func(ctx context.Context) error {
-		return b.Router.At(ctx, sandbox, step, func(ctx context.Context, link router.Link) error {
+		return b.Router.At(ctx, sandbox, step.ID, func(ctx context.Context, link router.Link) error {
 			if _, err := router.Call(ctx, link.Steps().Close, &pb.CloseRequest{}); err != nil {
 				return err
 			}
@@ -98,7 +101,7 @@ func (b *Broker) cut(ctx context.Context, sandbox store.Sandbox, step string) cu
 	if errors.Is(err, router.ErrGone) {
 		err = nil
 	}
-	return cut{sandbox, fenced, err}
+	return cut{sandbox, fenced, cmp.Or(err, <-released)}
 }
 
 // holds reports whether no execution can have the step, as of this transaction.
@@ -106,7 +109,7 @@ func (c cut) holds(ctx context.Context, tx store.Tx, now store.Sandbox) bool {
 	return !now.State.Resident() || (now.Has(c.sandbox.Route) && (!c.fenced || fleet.IsFenced(ctx, tx.Reader, now.Route.Worker)))
 }
 
-// recordEnd cuts again if the step has been granted to a new execution meanwhile.
+// recordEnd cuts again if the step has been granted to a new execution, or an arm, meanwhile.
 func (b *Broker) recordEnd(ctx context.Context, step store.Step, done cut, at time.Time, by, reason string) (store.Step, error) {
 	for done.err == nil {
 		var sandbox store.Sandbox
@@ -117,12 +120,18 @@ func (b *Broker) recordEnd(ctx context.Context, step store.Step, done cut, at ti
 			if err := cmp.Or(stepErr, sandboxErr); err != nil || !step.State.Live() || !done.holds(ctx, tx, sandbox) {
 				return err
 			}
+			if namesArm(step) {
+				// An approval may have given it one meanwhile.
+				if held, err := tx.HeldArms(ctx, step.ID); err != nil || len(held) > 0 {
+					return err
+				}
+			}
 			return endWithLoans(ctx, tx, &step, at, by, reason)
 		})
 		if err != nil || !step.State.Live() {
 			return step, err
 		}
-		done = b.cut(ctx, sandbox, step.ID)
+		done = b.cut(ctx, sandbox, step, endingOf(step))
 	}
 	return step, done.err
 }

@@ -24,6 +24,7 @@ type holding struct {
 	terms       grant.Terms
 	credentials map[string]*pb.Credential
 	headers     map[string]*pb.Headers
+	arms        []store.Arm
 }
 
 // hold prepares what a step's host gets. If a credential cannot be had, it returns the rest with the error.
@@ -31,7 +32,7 @@ func (b *Broker) hold(ctx context.Context, sandbox store.Sandbox, run *terms.Com
 	h = holding{grant.Terms{
 		Authority: authority, Upstreams: map[string]grant.Upstream{}, Adopt: step.Request.Adopt, Borrower: step.Borrower,
 		Revision: step.Revision, Deadline: step.ExpiresAt, TTL: time.Until(step.ExpiresAt),
-	}, map[string]*pb.Credential{}, map[string]*pb.Headers{}}
+	}, map[string]*pb.Credential{}, map[string]*pb.Headers{}, nil}
 	authority = authority.WithBrowsing()
 	for host, upstream := range run.Terms.Policy.Upstreams {
 		credential, overHTTP := upstream.Credential, authority.ReachesHTTP(host)
@@ -80,6 +81,11 @@ func (h holding) sign(link router.Link) (*pb.Holding, error) {
 
 // deliver reaches only the execution that the deciding transaction saw. A later one is granted the step as it starts.
 func (b *Broker) deliver(ctx context.Context, sandbox store.Sandbox, step string, held holding) error {
+	for _, arm := range held.arms {
+		if err := b.gates().Deliver(ctx, arm, held.terms); err != nil {
+			return err
+		}
+	}
 	err := b.Router.Fleet.WhileHeard(ctx, sandbox.Route.Worker, func(ctx context.Context) error {
 		return b.Router.At(ctx, sandbox, step, func(ctx context.Context, link router.Link) error {
 			signed, err := held.sign(link)

@@ -108,7 +108,7 @@ func (b *Broker) requalifyStep(ctx context.Context, sandbox store.Sandbox, id st
 	})
 }
 
-// narrow sets k.held to what k.step keeps. Files and root cannot be taken from running processes, so losing those revokes it.
+// narrow sets k.held to what k.step keeps. Files and root cannot be taken from running processes, so losing those revokes it, as does losing an arm.
 func (k *books) narrow() error {
 	var approved *policy.Escalation
 	if k.step.Escalation != nil {
@@ -116,14 +116,19 @@ func (k *books) narrow() error {
 	}
 	kept, err := k.terms.Requalify(k.step.Granted, approved, k.run.State())
 	if err != nil || !SameView(k.step.Granted, kept.Allow) {
-		k.step.RevokedBy = ledger.ByPolicy
-		return k.tx.PutStep(k.ctx, k.step)
+		return k.revokeByPolicy()
 	}
 	k.step.Revision++
 	held, err := k.hold(k.ctx, k.sandbox, k.terms, k.step, kept)
-	if k.held = &held; err != nil && fault.From(err) == nil {
+	if err != nil && fault.From(err) == nil {
 		return err
 	}
+	if err := k.addArms(&held); fault.From(err) != nil {
+		return k.revokeByPolicy()
+	} else if err != nil {
+		return err
+	}
+	k.held = &held
 	if lost, err := capability.Uncovered(k.step.Granted, kept.Allow); err != nil || len(lost) > 0 {
 		entry := k.entry(ledger.StepNarrowed, "")
 		k.step.Granted, entry.Capabilities = kept.Allow, kept.Allow
@@ -131,6 +136,11 @@ func (k *books) narrow() error {
 			return err
 		}
 	}
+	return k.tx.PutStep(k.ctx, k.step)
+}
+
+func (k *books) revokeByPolicy() error {
+	k.step.RevokedBy = ledger.ByPolicy
 	return k.tx.PutStep(k.ctx, k.step)
 }
 

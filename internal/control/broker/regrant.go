@@ -83,8 +83,11 @@ func (k *books) regrant(activation *pb.Activation, sandboxes []store.Sandbox) (e
 	if slices.ContainsFunc(sandboxes, func(other store.Sandbox) bool {
 		return other.ID() != k.sandbox.ID() && other.State.Resident() && max(other.LabelsApplied, 0) < k.step.LabelsApplied
 	}) {
-		k.step.RevokedBy = ledger.ByPolicy
-		return k.tx.PutStep(k.ctx, k.step)
+		return k.revokeByPolicy()
+	}
+	// Its gate has not been held to the latest labels, and cannot be told from inside a transaction.
+	if namesArm(k.step) && k.step.LabelsApplied < len(k.run.Labels) {
+		return k.revokeByPolicy()
 	}
 	if err = k.narrow(); err == nil && k.held != nil {
 		activation.Steps[k.step.ID], err = k.held.sign(k.Router.To(k.sandbox.Route, k.step.ID))
