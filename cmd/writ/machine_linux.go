@@ -31,6 +31,14 @@ func (linux) Work(ctx context.Context, options cli.WorkerOptions) (cli.Worker, e
 	return cli.Worker{Name: worker.Name, Unenforced: worker.Unenforced, Dismissed: worker.Dismissed, Close: worker.Close}, nil
 }
 
+func (linux) Guard(ctx context.Context, options cli.GateOptions) (cli.Worker, error) {
+	gate, err := node.Guard(ctx, node.GateOptions(options))
+	if err != nil {
+		return cli.Worker{}, err
+	}
+	return cli.Worker{Name: gate.Name, Dismissed: gate.Dismissed, Close: gate.Close}, nil
+}
+
 func (linux) StartPrivate(ctx context.Context, options cli.PrivateOptions) (cli.Private, error) {
 	converted := node.PrivateOptions{PolicyDir: options.PolicyDir, LookupEnv: options.LookupEnv, Substrate: options.Substrate, Image: options.Image, Progress: options.Progress}
 	converted.Unattended, converted.Snapshots = options.Unattended, options.Snapshots

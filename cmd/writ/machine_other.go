@@ -23,6 +23,10 @@ func (clientOnly) Work(context.Context, cli.WorkerOptions) (cli.Worker, error) {
 	return cli.Worker{}, errNeedsLinux
 }
 
+func (clientOnly) Guard(context.Context, cli.GateOptions) (cli.Worker, error) {
+	return cli.Worker{}, errors.New("a gate needs Linux")
+}
+
 func (clientOnly) StartPrivate(context.Context, cli.PrivateOptions) (cli.Private, error) {
 	return cli.Private{}, errNeedsLinux
 }

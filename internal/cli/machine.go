@@ -14,6 +14,8 @@ type Machine interface {
 	Serve(ctx context.Context, options ServeOptions) (Server, error)
 	// Work returns once the worker has a lease.
 	Work(ctx context.Context, options WorkerOptions) (Worker, error)
+	// Guard returns once an arm's gate has a lease.
+	Guard(ctx context.Context, options GateOptions) (Worker, error)
 	StartPrivate(ctx context.Context, options PrivateOptions) (Private, error)
 	// FindPrivates returns this user's running private control planes.
 	FindPrivates() ([]Found, error)

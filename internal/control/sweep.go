@@ -56,6 +56,7 @@ func (s *sweep) look() {
 	for _, sandbox := range orphans {
 		s.begin("operation of "+sandbox.ID(), func() error { return s.Sandboxes.Adopt(ctx, sandbox) })
 	}
+	s.begin("arms", func() error { return s.Steps.ReleaseArms(ctx, "") })
 	steps, stepsErr := s.store.OverdueSteps(ctx, now)
 	for _, step := range steps {
 		s.begin(step.ID, func() error { return s.Steps.Finish(ctx, step) })

@@ -61,6 +61,7 @@ func (i Intake) Handler() http.Handler {
 	mux.Handle(path, i.authenticated(service))
 	mux.Handle("PUT "+guard.PartPath("{snapshot}", "{part}"), i.authenticated(http.HandlerFunc(i.putPart)))
 	mux.Handle("GET "+guard.PartPath("{snapshot}", "{part}"), i.authenticated(http.HandlerFunc(i.getPart)))
+	mux.Handle(i.forGates())
 	return mux
 }
 

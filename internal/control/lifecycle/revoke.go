@@ -83,6 +83,7 @@ func (l *Lifecycle) revoke(ctx context.Context, caller access.Caller, mark func(
 			_, err := l.Stop(ctx, sandbox)
 			return err
 		})
+		confirming.Go(func() error { return l.Broker.ReleaseArms(ctx, sandbox.ID()) })
 	}
 	for _, step := range r.steps {
 		confirming.Go(func() error { return l.Broker.Finish(ctx, step) })

@@ -30,6 +30,9 @@ func (l *Lifecycle) delete(ctx context.Context, id string) error {
 	if err == nil {
 		_, err = l.Stop(ctx, sandbox)
 	}
+	if err == nil {
+		err = l.Broker.ReleaseArms(ctx, id)
+	}
 	return err
 }
 

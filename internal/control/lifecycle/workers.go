@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/store"
@@ -110,6 +111,8 @@ func (l *Lifecycle) RemoveWorker(ctx context.Context, caller access.Caller, name
 			return err
 		case len(residents) > 0 && !worker.Fenced():
 			return fault.New(fault.Conflict, "the worker has %d sandboxes and may hold a lease; drain it first", len(residents))
+		case worker.Substrate == identity.Gate && !worker.Fenced():
+			return fault.New(fault.Conflict, "the gate may hold a lease; stop it first, and wait until it is silent")
 		}
 		return cmp.Or(GiveUp(ctx, tx, name), tx.DeleteWorker(ctx, name))
 	})
