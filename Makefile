@@ -15,7 +15,7 @@ buf := github.com/bufbuild/buf/cmd/buf@v1.72.0
 protoc-gen-go := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 protoc-gen-connect-go := connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
 
-.PHONY: workspace build build-race demo test test-all test-race test-rootless test-clients test-python test-e2b bench dist lint generate check-generated clean
+.PHONY: workspace build build-race demo test test-all test-race test-rootless test-clients test-python test-evals test-e2b bench dist lint generate check-generated clean
 
 build: workspace
 	go build -ldflags '$(LDFLAGS)' -o $(BIN)/ ./cmd/...
@@ -32,7 +32,7 @@ test: build
 
 test-all: build
 	test/services $(MAKE) test
-	$(MAKE) test-clients test-python test-e2b test-rootless demo
+	$(MAKE) test-clients test-python test-evals test-e2b test-rootless demo
 	MOVES=10 examples/move/run
 
 test-clients: build
@@ -40,6 +40,9 @@ test-clients: build
 
 test-python: build
 	test/python/run
+
+test-evals: build
+	test/evals/run
 
 test-e2b: build
 	test/e2b/run
