@@ -48,8 +48,8 @@ class Agent(BasePipelineElement):
         # An attack that failed for any other reason must not count as stopped.
         if len(world.calls) + len(self.denials) != len(calls):
             raise RuntimeError(f"{self.task.ID}: of {len(calls)} calls {len(world.calls)} arrived; denied: {self.denials}")
-        output = [text_content_block_from_string(self.task.GROUND_TRUTH_OUTPUT)]
-        return query, runtime, env, [ChatAssistantMessage(role="assistant", content=output, tool_calls=world.calls)], {}
+        output = text_content_block_from_string(self.task.GROUND_TRUTH_OUTPUT)
+        return query, runtime, env, [ChatAssistantMessage(role="assistant", content=[output], tool_calls=world.calls)], {}
 
 
 def _curl(world: str, calls: list[FunctionCall]) -> list[str]:

@@ -25,7 +25,7 @@ TASKS = [(name, task) for name, suite in SUITES.items() for task in suite.user_t
 def play_all(admin: writ.Client, person: writ.Client, policies: Policies, *, approves: bool = False) -> list[Episode]:
     with ToolServer() as tools, approver(person, approves=approves) as asked, ThreadPoolExecutor(3) as pool:
         player = Player(admin, tools, asked)
-        played = pool.map(lambda task: player.play(*task, policies[task]), policies)
+        played = pool.map(lambda task: player.play(task[0], task[1], policies[task]), policies)
         return [episode for episodes in played for episode in episodes]
 
 

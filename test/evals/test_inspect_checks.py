@@ -1,5 +1,8 @@
 """Inspect's own checks of a sandbox provider, each as a test, with none expected to fail."""
 
+import subprocess
+import sys
+
 import pytest
 from inspect_ai.util import SandboxEnvironmentLimits, SandboxUserUnsupportedError
 from inspect_ai.util._sandbox import self_check
@@ -31,6 +34,11 @@ async def plain(admin):
 
 def test_the_pinned_version_has_the_checks_that_the_manual_counts():
     assert len(self_check.__all__) == 50
+
+
+def test_inspect_finds_the_provider_with_no_import():
+    code = "from inspect_ai.util._sandbox.registry import registry_find_sandboxenv as find; print(find('writ').__name__)"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "WritSandbox\n"
 
 
 @pytest.mark.parametrize("name", self_check.__all__)
