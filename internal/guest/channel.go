@@ -49,7 +49,7 @@ func (c *channel) read() {
 		switch {
 		case err != nil:
 			return
-		case bytes.Equal(buffer[:n], marker):
+		case bytes.HasSuffix(buffer[:n], marker): // what the last host sent may not have been read yet
 			s.Close()
 			s = c.begin(marker)
 		default:

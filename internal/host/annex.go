@@ -42,7 +42,7 @@ func bootAll(kind substrate.Substrate, spec substrate.Spec, wanted []string, dri
 			if a.driver = drivers[a.kind]; a.driver == nil {
 				return fmt.Errorf("there is no driver %q", name)
 			}
-			own := substrate.Spec{Root: spec.Root, Image: spec.Image, Limits: spec.Limits, Network: spec.Network, StateDir: path.Join(spec.StateDir, name)}
+			own := substrate.Spec{Root: spec.Root, Image: spec.Image, Limits: spec.Limits, Network: spec.Network, Tools: spec.Tools, StateDir: path.Join(spec.StateDir, name)}
 			if err = os.Mkdir(own.StateDir, 0o700); err == nil {
 				a.machine, err = kind.Boot(own)
 			}
@@ -58,10 +58,7 @@ func connectAnnexes(annexes []annex) (map[capability.Type]bridge.Annex, error) {
 	for _, a := range annexes {
 		marker := make([]byte, layout.MarkerSize)
 		rand.Read(marker)
-		if err := greet(a.machine.Control, marker); err != nil {
-			return nil, err
-		}
-		guest, err := connectGuest(a.machine.Control)
+		guest, err := connectGuest(a.machine, marker)
 		if err != nil {
 			return nil, err
 		}

@@ -106,12 +106,12 @@ func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, drivers 
 	if err := jail.Lock(); err != nil {
 		return err
 	}
-	if err := greet(machine.Control, heritage.GetMarker()); err != nil {
-		return err
+	guest, guestErr := connectGuest(machine, heritage.GetMarker())
+	if guestErr != nil {
+		return guestErr
 	}
-	guest, guestErr := connectGuest(machine.Control)
-	connected, annexErr := connectAnnexes(annexes)
-	if err := errors.Join(guestErr, annexErr); err != nil {
+	connected, err := connectAnnexes(annexes)
+	if err != nil {
 		return err
 	}
 	server := http.Server{ErrorLog: relay.Quiet, ReadHeaderTimeout: time.Minute, Handler: bridge.New(bridge.Config{
@@ -125,7 +125,7 @@ func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, drivers 
 // furnish builds the jail around what the guest will see, and enters it.
 func furnish(boot *pb.Boot, settings *pb.ConfigureRequest) (substrate.Spec, error) {
 	spec := substrate.Spec{
-		Root: jail.SandboxDir + "/root", StateDir: jail.ExecutionDir, Limits: boot.GetLimits(),
+		Root: jail.SandboxDir + "/root", StateDir: jail.ExecutionDir, Limits: boot.GetLimits(), Tools: jail.SandboxDir + "/tools",
 		Network: substrate.Network{
 			Guest: gateway.GuestAddress, Gateway: gateway.GatewayAddress, GuestMAC: gateway.GuestMAC, GatewayMAC: gateway.GatewayMAC, MTU: gateway.MTU,
 		},
@@ -145,6 +145,9 @@ func furnish(boot *pb.Boot, settings *pb.ConfigureRequest) (substrate.Spec, erro
 		spec.Image = jail.SandboxDir + "/image"
 		settings.Additions, err = template.Additions(j.Path(spec.Root), settings.GetEnv())
 		err = errors.Join(err, j.Bind(boot.GetImage(), spec.Image, false))
+	}
+	for name, source := range boot.GetTools() {
+		err = errors.Join(err, j.Bind(source, path.Join(spec.Tools, name), false))
 	}
 	for i, mount := range boot.GetMounts() {
 		if spec.Image == "" {
@@ -187,7 +190,16 @@ func awaitKernel(kernel int, end func(string)) {
 }
 
 // connectGuest speaks HTTP/2 over the control channel. Nothing dials it again.
-func connectGuest(control net.Conn) (*http.ClientConn, error) {
+func connectGuest(machine *substrate.Machine, marker []byte) (*http.ClientConn, error) {
+	if machine.Connect != nil {
+		if err := machine.Connect(); err != nil {
+			return nil, err
+		}
+	}
+	control := machine.Control
+	if err := greet(control, marker); err != nil {
+		return nil, err
+	}
 	transport := &http.Transport{
 		Protocols: new(http.Protocols), DisableCompression: true, MaxResponseHeaderBytes: 16 << 10,
 		DialContext: func(context.Context, string, string) (net.Conn, error) { return control, nil },

@@ -165,8 +165,15 @@ func (v visitor) receive(file *os.File, stream *connect.ClientStream[pb.WriteReq
 		if _, err := file.Write(stream.Msg().GetData()); err != nil || stream.Msg().GetLast() {
 			return err
 		}
-		if !stream.Receive() {
-			return cmp.Or(stream.Err(), io.ErrUnexpectedEOF)
+		// A caller that stalls must not keep a file open past its step's end, which waits for that.
+		received := make(chan bool, 1)
+		go func() { received <- stream.Receive() }()
+		select {
+		case more := <-received:
+			if !more {
+				return cmp.Or(stream.Err(), io.ErrUnexpectedEOF)
+			}
+		case <-v.ctx.Done():
 		}
 	}
 	return v.ctx.Err()

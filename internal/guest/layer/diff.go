@@ -114,24 +114,25 @@ func writeLayer(to io.Writer, before, now map[string]mark, changed map[string]fs
 				first[id] = name
 			}
 		}
-		if err := writeEntry(archive, name, changed[name], linked); err != nil {
+		if strings.HasPrefix(path.Base(name), layout.Whiteout) {
+			return errors.New(name + ": no layer can have a file of this name")
+		}
+		if err := WriteEntry(archive, name, changed[name], tar.Header{Name: name[1:], Linkname: strings.TrimPrefix(linked, "/"), PAXRecords: AttributesOf(name)}); err != nil {
 			return err
 		}
 	}
 	return errors.Join(archive.Close(), buffered.Flush())
 }
 
-func writeEntry(archive *tar.Writer, name string, info fs.FileInfo, linked string) error {
-	if strings.HasPrefix(info.Name(), layout.Whiteout) {
-		return errors.New(name + ": no layer can have a file of this name")
-	}
+// WriteEntry archives a file under the name and with the records of as, or as a hard link if that has a Linkname.
+func WriteEntry(archive *tar.Writer, name string, info fs.FileInfo, as tar.Header) error {
 	target, _ := os.Readlink(name) // most are not links
 	header, err := tar.FileInfoHeader(info, target)
 	if err != nil {
 		return err
 	}
-	if header.Name, header.PAXRecords = name[1:], attributesOf(name); linked != "" {
-		header.Typeflag, header.Linkname, header.Size = tar.TypeLink, linked[1:], 0
+	if header.Name, header.PAXRecords = as.Name, as.PAXRecords; as.Linkname != "" {
+		header.Typeflag, header.Linkname, header.Size = tar.TypeLink, as.Linkname, 0
 	}
 	if err := archive.WriteHeader(header); err != nil || header.Size == 0 {
 		return err
@@ -147,7 +148,8 @@ func writeEntry(archive *tar.Writer, name string, info fs.FileInfo, linked strin
 
 var attributeBuffer = make([]byte, 64<<10)
 
-func attributesOf(name string) map[string]string {
+// AttributesOf returns a file's extended attributes as an archive's records. One goroutine at a time may call it.
+func AttributesOf(name string) map[string]string {
 	records := map[string]string{}
 	size, err := unix.Llistxattr(name, attributeBuffer)
 	if err != nil {

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/writ-sandbox/writ/internal/guest/account"
+	"github.com/writ-sandbox/writ/internal/guest/fence"
 	"github.com/writ-sandbox/writ/internal/guest/view"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 )
@@ -122,6 +123,9 @@ func (s *Scope) join(account Account) error {
 		return err
 	}
 	if err := unix.Setns(namespace, unix.CLONE_NEWNS); err != nil {
+		return err
+	}
+	if err := fence.Reenter(); err != nil {
 		return err
 	}
 	// The library's versions of these would change every thread.

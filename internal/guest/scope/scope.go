@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/writ-sandbox/writ/internal/guest/bare"
+	"github.com/writ-sandbox/writ/internal/guest/fence"
 	"github.com/writ-sandbox/writ/internal/guest/tree"
 	"github.com/writ-sandbox/writ/internal/guest/view"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -51,7 +52,8 @@ type Scope struct {
 	initPID    int
 	initExited <-chan unix.WaitStatus
 	// proc is the scope's own /proc.
-	proc int
+	proc   int
+	mounts fence.Mounts
 	// leaders are the uncollected commands, by the PID that they have in the scope.
 	leaders map[int]*Process
 }
@@ -77,7 +79,7 @@ func (s *Scope) assign(spec *pb.OpenScopeRequest) error {
 				return err
 			}
 		}
-		if err := errors.Join(s.Plan.Apply(s.scratch, s.set.defaults.owner()), unix.Chdir("/")); err != nil || s.root {
+		if err := errors.Join(s.Plan.Apply(s.scratch, s.set.defaults.owner()), unix.Chdir("/"), fence.Confine()); err != nil || s.root {
 			return err
 		}
 		return withholdRoot()
@@ -119,6 +121,9 @@ func (s *Scope) prepare() error {
 		return err
 	}
 	defer unix.Close(agentProc)
+	if s.mounts, err = fence.HoldMounts(); err != nil {
+		return err
+	}
 	if err := errors.Join(view.MakeScratch(s.scratch, s.set.defaults.owner()), view.MountDevices()); err != nil {
 		return err
 	}
@@ -131,7 +136,7 @@ func (s *Scope) prepare() error {
 		return err
 	}
 	if err := view.SealProc(); err != nil {
-		return fmt.Errorf("seal /proc/sys: %w", err)
+		return fmt.Errorf("seal /proc: %w", err)
 	}
 	if err := s.joinInit(); err != nil {
 		return fmt.Errorf("join the step's PID namespace: %w", err)
@@ -199,6 +204,7 @@ func (s *Scope) close() error {
 		err = errors.Join(err, s.set.forest.KillStep(s.Step))
 		<-s.initExited
 	}
+	err = errors.Join(err, s.mounts.Withdraw())
 	if s.proc >= 0 {
 		unix.Close(s.proc)
 	}

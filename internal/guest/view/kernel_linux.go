@@ -2,8 +2,11 @@ package view
 
 import (
 	"errors"
+	"slices"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/writ-sandbox/writ/internal/guest/fence"
 )
 
 var devices = map[string]uint64{
@@ -33,8 +36,19 @@ func MountDevices() error {
 
 // SealProc makes the kernel's settings read-only, once /proc is the step's own.
 func SealProc() error {
-	if err := unix.Mount("/proc/sys", "/proc/sys", "", unix.MS_BIND, ""); err != nil {
-		return err
+	settings, secrets := fence.ProcFiles()
+	for _, name := range slices.Concat(settings, secrets) {
+		source := name
+		if slices.Contains(secrets, name) {
+			source = emptyFile
+		}
+		err := unix.Mount(source, name, "", unix.MS_BIND, "")
+		if err == nil {
+			err = unix.Mount("", name, "", readOnly, "")
+		}
+		if err != nil && !errors.Is(err, unix.ENOENT) {
+			return err
+		}
 	}
-	return unix.Mount("", "/proc/sys", "", readOnly, "")
+	return nil
 }

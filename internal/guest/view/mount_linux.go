@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/writ-sandbox/writ/internal/guest/fence"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 )
 
@@ -129,6 +130,9 @@ func (b bind) mountOn(source string, flags uintptr) error {
 		return err
 	}
 	defer target.Close()
+	if b.Carved && flags == unix.MS_BIND {
+		fence.Pin(descriptorPath(target))
+	}
 	return unix.Mount(source, descriptorPath(target), "", flags, "")
 }
 

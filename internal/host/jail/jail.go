@@ -24,10 +24,10 @@ const (
 	SandboxDir = "/sandbox"
 )
 
-const (
-	nobody       = 65534
-	trustedRoots = "/etc/ssl/certs/ca-certificates.crt"
-)
+// Nobody is the user and the group of a host that root has started.
+const Nobody = 65534
+
+const trustedRoots = "/etc/ssl/certs/ca-certificates.crt"
 
 // Jail is a root that is being furnished.
 type Jail struct{ root string }
@@ -63,6 +63,11 @@ func PublicRoots() string {
 		}
 	}
 	return ""
+}
+
+// Inner starts an empty root for a child of the host's. Unlike the host's own, it can have devices.
+func Inner(root string) (*Jail, error) {
+	return &Jail{root}, errors.Join(os.MkdirAll(root, 0o755), unix.Mount("tmpfs", root, "tmpfs", 0, "mode=755,size=64m"))
 }
 
 // Path is where a path of the jail is before Enter.
@@ -132,12 +137,20 @@ func (j *Jail) Enter() error {
 
 // Lock gives up the guest's files and every privilege, for good.
 func Lock() error {
-	if err := errors.Join(unix.Unmount(SandboxDir, unix.MNT_DETACH), allThreads(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)); err != nil {
+	if err := unix.Unmount(SandboxDir, unix.MNT_DETACH); err != nil {
+		return err
+	}
+	return Become(Nobody, Nobody)
+}
+
+// Become gives up every privilege, for good. Only root changes its user and group.
+func Become(user, group int) error {
+	if err := allThreads(unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1); err != nil {
 		return err
 	}
 	if os.Geteuid() == 0 {
-		if err := errors.Join(syscall.Setgroups(nil), syscall.Setgid(nobody), syscall.Setuid(nobody)); err != nil {
-			return fmt.Errorf("become nobody: %w", err)
+		if err := errors.Join(syscall.Setgroups(nil), syscall.Setgid(group), syscall.Setuid(user)); err != nil {
+			return fmt.Errorf("become user %d: %w", user, err)
 		}
 	}
 	header, none := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, [2]unix.CapUserData{}

@@ -32,6 +32,8 @@ type Spec struct {
 	RestoreDir string
 	// Kill lists the inits of the PID namespaces that must not run again after a restore.
 	Kill []int32
+	// Tools is the directory of the machine's files that the worker has found for this substrate.
+	Tools string
 }
 
 // Freezer stops and saves a guest. It works after the host has given up its privileges.
@@ -53,12 +55,14 @@ type Network struct {
 // Machine is a guest that is starting.
 type Machine struct {
 	Freezer
+	// Connect, unless it is nil, must return before Control is used. It reads from the guest, so the host gives up its privileges first.
+	Connect func() error
 	// Control reaches the agent. It cannot be dialled again.
 	Control net.Conn
 	// Link is a packet socket with virtio headers at the gateway's end of the network.
 	Link *os.File
 	// KernelPID is the process that the guest runs in.
 	KernelPID int
-	// BridgeSocket and KernelSocket are the inodes of Control's two ends.
+	// BridgeSocket and KernelSocket are the inodes of sockets that the host and the kernel hold for as long as Control lasts.
 	BridgeSocket, KernelSocket uint64
 }

@@ -8,7 +8,11 @@ const SnapshotVersion = 1
 // GVisorState names what can restore a guest's memory: gVisor's pin, and the revision of what Writ's changes add to its state.
 const GVisorState = "gvisor-20260224225140.1"
 
+// FirecrackerState is the revision of how Writ lays out a virtual machine and its parts.
+const FirecrackerState = "1"
+
 // The parts of a snapshot. The first three are memory, under the names that runsc reads.
+// Of a virtual machine they are Firecracker's state, a pb.PageTable, and what is not zero in its memory and on its disk.
 const (
 	PartKernel    = "checkpoint.img"
 	PartPageTable = "pages_meta.img"

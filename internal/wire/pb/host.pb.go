@@ -7,12 +7,11 @@
 package pb
 
 import (
+	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
+	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
-
-	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
-	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 )
 
 const (
@@ -91,7 +90,9 @@ type Boot struct {
 	Image    string    `protobuf:"bytes,10,opt,name=image,proto3" json:"image,omitempty"`
 	Defaults *Defaults `protobuf:"bytes,11,opt,name=defaults,proto3" json:"defaults,omitempty"`
 	// The types of the drivers, each of which gets a guest of its own.
-	Drivers       []string `protobuf:"bytes,12,rep,name=drivers,proto3" json:"drivers,omitempty"`
+	Drivers []string `protobuf:"bytes,12,rep,name=drivers,proto3" json:"drivers,omitempty"`
+	// Files of the machine that the substrate needs, by the names that it knows them under.
+	Tools         map[string]string `protobuf:"bytes,13,rep,name=tools,proto3" json:"tools,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -206,6 +207,13 @@ func (x *Boot) GetDefaults() *Defaults {
 func (x *Boot) GetDrivers() []string {
 	if x != nil {
 		return x.Drivers
+	}
+	return nil
+}
+
+func (x *Boot) GetTools() map[string]string {
+	if x != nil {
+		return x.Tools
 	}
 	return nil
 }
@@ -357,7 +365,7 @@ func (x *StepState) GetEnded() bool {
 // A host that fails, then or later, says why in the last line of its log.
 type Booted struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	// The inodes of the guest transport's two ends.
+	// The inodes of the guest transport's two ends. For Firecracker: of the connection to its API, and of its vsock listener.
 	BridgeSocket  uint64 `protobuf:"varint,1,opt,name=bridge_socket,json=bridgeSocket,proto3" json:"bridge_socket,omitempty"`
 	KernelSocket  uint64 `protobuf:"varint,2,opt,name=kernel_socket,json=kernelSocket,proto3" json:"kernel_socket,omitempty"`
 	unknownFields protoimpl.UnknownFields
@@ -1631,7 +1639,7 @@ var File_writ_v1_host_proto protoreflect.FileDescriptor
 
 const file_writ_v1_host_proto_rawDesc = "" +
 	"\n" +
-	"\x12writ/v1/host.proto\x12\awrit.v1\x1a\x13writ/v1/guest.proto\"\xa0\x03\n" +
+	"\x12writ/v1/host.proto\x12\awrit.v1\x1a\x13writ/v1/guest.proto\"\x8a\x04\n" +
 	"\x04Boot\x12\x1c\n" +
 	"\tsubstrate\x18\x01 \x01(\tR\tsubstrate\x12\x1c\n" +
 	"\tdirectory\x18\x02 \x01(\tR\tdirectory\x12!\n" +
@@ -1646,7 +1654,12 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\x05image\x18\n" +
 	" \x01(\tR\x05image\x12-\n" +
 	"\bdefaults\x18\v \x01(\v2\x11.writ.v1.DefaultsR\bdefaults\x12\x18\n" +
-	"\adrivers\x18\f \x03(\tR\adrivers\"\x88\x01\n" +
+	"\adrivers\x18\f \x03(\tR\adrivers\x12.\n" +
+	"\x05tools\x18\r \x03(\v2\x18.writ.v1.Boot.ToolsEntryR\x05tools\x1a8\n" +
+	"\n" +
+	"ToolsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x88\x01\n" +
 	"\tHostState\x12\x16\n" +
 	"\x06marker\x18\x01 \x01(\fR\x06marker\x12\x14\n" +
 	"\x05names\x18\x02 \x03(\tR\x05names\x12(\n" +
@@ -1773,7 +1786,7 @@ func file_writ_v1_host_proto_rawDescGZIP() []byte {
 }
 
 var file_writ_v1_host_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_writ_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 31)
+var file_writ_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
 var file_writ_v1_host_proto_goTypes = []any{
 	(Origin)(0),                  // 0: writ.v1.Origin
 	(*Boot)(nil),                 // 1: writ.v1.Boot
@@ -1803,53 +1816,55 @@ var file_writ_v1_host_proto_goTypes = []any{
 	(*OpenResponse)(nil),         // 25: writ.v1.OpenResponse
 	(*CloseRequest)(nil),         // 26: writ.v1.CloseRequest
 	(*CloseResponse)(nil),        // 27: writ.v1.CloseResponse
-	nil,                          // 28: writ.v1.Holding.CredentialsEntry
-	nil,                          // 29: writ.v1.Holding.HeadersEntry
-	nil,                          // 30: writ.v1.Headers.ValuesEntry
-	nil,                          // 31: writ.v1.Activation.StepsEntry
-	(*Mount)(nil),                // 32: writ.v1.Mount
-	(*Defaults)(nil),             // 33: writ.v1.Defaults
+	nil,                          // 28: writ.v1.Boot.ToolsEntry
+	nil,                          // 29: writ.v1.Holding.CredentialsEntry
+	nil,                          // 30: writ.v1.Holding.HeadersEntry
+	nil,                          // 31: writ.v1.Headers.ValuesEntry
+	nil,                          // 32: writ.v1.Activation.StepsEntry
+	(*Mount)(nil),                // 33: writ.v1.Mount
+	(*Defaults)(nil),             // 34: writ.v1.Defaults
 }
 var file_writ_v1_host_proto_depIdxs = []int32{
 	5,  // 0: writ.v1.Boot.limits:type_name -> writ.v1.Limits
-	32, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
+	33, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
 	0,  // 2: writ.v1.Boot.origin:type_name -> writ.v1.Origin
-	33, // 3: writ.v1.Boot.defaults:type_name -> writ.v1.Defaults
-	3,  // 4: writ.v1.HostState.steps:type_name -> writ.v1.StepState
-	12, // 5: writ.v1.Ask.held:type_name -> writ.v1.Held
-	28, // 6: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
-	29, // 7: writ.v1.Holding.headers:type_name -> writ.v1.Holding.HeadersEntry
-	30, // 8: writ.v1.Headers.values:type_name -> writ.v1.Headers.ValuesEntry
-	16, // 9: writ.v1.Activation.standing:type_name -> writ.v1.Holding
-	31, // 10: writ.v1.Activation.steps:type_name -> writ.v1.Activation.StepsEntry
-	15, // 11: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
-	19, // 12: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
-	18, // 13: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
-	17, // 14: writ.v1.Holding.HeadersEntry.value:type_name -> writ.v1.Headers
-	16, // 15: writ.v1.Activation.StepsEntry.value:type_name -> writ.v1.Holding
-	20, // 16: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
-	6,  // 17: writ.v1.HostService.Save:input_type -> writ.v1.SaveRequest
-	8,  // 18: writ.v1.HostService.Retain:input_type -> writ.v1.RetainRequest
-	15, // 19: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
-	23, // 20: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
-	10, // 21: writ.v1.HostService.Asks:input_type -> writ.v1.AsksRequest
-	13, // 22: writ.v1.HostService.Reply:input_type -> writ.v1.Answer
-	16, // 23: writ.v1.StepService.Open:input_type -> writ.v1.Holding
-	26, // 24: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
-	21, // 25: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
-	7,  // 26: writ.v1.HostService.Save:output_type -> writ.v1.HostSaveResponse
-	9,  // 27: writ.v1.HostService.Retain:output_type -> writ.v1.RetainResponse
-	22, // 28: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
-	24, // 29: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
-	11, // 30: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
-	14, // 31: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
-	25, // 32: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
-	27, // 33: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
-	25, // [25:34] is the sub-list for method output_type
-	16, // [16:25] is the sub-list for method input_type
-	16, // [16:16] is the sub-list for extension type_name
-	16, // [16:16] is the sub-list for extension extendee
-	0,  // [0:16] is the sub-list for field type_name
+	34, // 3: writ.v1.Boot.defaults:type_name -> writ.v1.Defaults
+	28, // 4: writ.v1.Boot.tools:type_name -> writ.v1.Boot.ToolsEntry
+	3,  // 5: writ.v1.HostState.steps:type_name -> writ.v1.StepState
+	12, // 6: writ.v1.Ask.held:type_name -> writ.v1.Held
+	29, // 7: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
+	30, // 8: writ.v1.Holding.headers:type_name -> writ.v1.Holding.HeadersEntry
+	31, // 9: writ.v1.Headers.values:type_name -> writ.v1.Headers.ValuesEntry
+	16, // 10: writ.v1.Activation.standing:type_name -> writ.v1.Holding
+	32, // 11: writ.v1.Activation.steps:type_name -> writ.v1.Activation.StepsEntry
+	15, // 12: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
+	19, // 13: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
+	18, // 14: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
+	17, // 15: writ.v1.Holding.HeadersEntry.value:type_name -> writ.v1.Headers
+	16, // 16: writ.v1.Activation.StepsEntry.value:type_name -> writ.v1.Holding
+	20, // 17: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
+	6,  // 18: writ.v1.HostService.Save:input_type -> writ.v1.SaveRequest
+	8,  // 19: writ.v1.HostService.Retain:input_type -> writ.v1.RetainRequest
+	15, // 20: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
+	23, // 21: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
+	10, // 22: writ.v1.HostService.Asks:input_type -> writ.v1.AsksRequest
+	13, // 23: writ.v1.HostService.Reply:input_type -> writ.v1.Answer
+	16, // 24: writ.v1.StepService.Open:input_type -> writ.v1.Holding
+	26, // 25: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
+	21, // 26: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
+	7,  // 27: writ.v1.HostService.Save:output_type -> writ.v1.HostSaveResponse
+	9,  // 28: writ.v1.HostService.Retain:output_type -> writ.v1.RetainResponse
+	22, // 29: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
+	24, // 30: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
+	11, // 31: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
+	14, // 32: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
+	25, // 33: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
+	27, // 34: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
+	26, // [26:35] is the sub-list for method output_type
+	17, // [17:26] is the sub-list for method input_type
+	17, // [17:17] is the sub-list for extension type_name
+	17, // [17:17] is the sub-list for extension extendee
+	0,  // [0:17] is the sub-list for field type_name
 }
 
 func init() { file_writ_v1_host_proto_init() }
@@ -1871,7 +1886,7 @@ func file_writ_v1_host_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_host_proto_rawDesc), len(file_writ_v1_host_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   31,
+			NumMessages:   32,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -12,6 +12,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/writ-sandbox/writ/internal/wire/vmlink"
 )
 
 // File identifies a file whatever its name, also once an upgrade has replaced it.
@@ -38,6 +40,8 @@ type Process struct {
 	// Socket is an inode, and Descriptor is where the process holds it.
 	Socket     uint64 `json:"socket"`
 	Descriptor int    `json:"descriptor"`
+	// Vsock is set if the socket is to be the listener of a virtual machine's vsock.
+	Vsock bool `json:"vsock,omitempty"`
 }
 
 // Observe describes a process that is to be running executable and holding socket.
@@ -55,6 +59,23 @@ func Observe(pid int, executable File, socket uint64) (Process, error) {
 		if p.Descriptor, _ = strconv.Atoi(descriptor.Name()); p.holdsSocket() {
 			break
 		}
+	}
+	return p, p.Verify()
+}
+
+// ObserveVM describes a Firecracker, whose program has to pass a check and whose socket is its vsock's listener.
+func ObserveVM(pid int, check func(program string) error, socket uint64) (Process, error) {
+	program := Process{PID: pid}.path("exe")
+	executable, err := FileAt(program)
+	if err == nil {
+		err = check(program)
+	}
+	if err != nil {
+		return Process{}, err
+	}
+	p, err := Observe(pid, executable, socket)
+	if p.Vsock = true; err != nil {
+		return Process{}, err
 	}
 	return p, p.Verify()
 }
@@ -82,6 +103,11 @@ func (p Process) Exists() bool {
 }
 
 func (p Process) holdsSocket() bool {
+	if p.Vsock {
+		if listener, err := vmlink.FindListener(p.PID); err != nil || listener != p.Socket {
+			return false
+		}
+	}
 	link, _ := os.Readlink(p.path("fd/" + strconv.Itoa(p.Descriptor)))
 	return link == fmt.Sprintf("socket:[%d]", p.Socket)
 }

@@ -11,6 +11,7 @@ import (
 	"gvisor.dev/gvisor/pkg/urpc"
 	"gvisor.dev/gvisor/runsc/boot"
 
+	"github.com/writ-sandbox/writ/internal/host/substrate"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 )
 
@@ -29,7 +30,7 @@ func (f freezer) Save(dir *os.Root) error {
 	// Without Resume, gVisor closes outside connections in the middle of saving, which wedges programs that poll them.
 	options := control.SaveOpts{Metadata: statefile.CompressionLevelNone.ToMetadata(), HavePagesFile: true, Resume: true}
 	for _, part := range []string{layout.PartKernel, layout.PartPageTable, layout.PartPages} {
-		file, err := openEmpty(dir, part)
+		file, err := substrate.OpenPart(dir, part)
 		if err != nil {
 			return err
 		}
@@ -43,7 +44,7 @@ func (f freezer) Save(dir *os.Root) error {
 }
 
 func (f freezer) saveFiles(dir *os.Root) error {
-	file, err := openEmpty(dir, layout.PartFiles)
+	file, err := substrate.OpenPart(dir, layout.PartFiles)
 	if err != nil {
 		return err
 	}
@@ -66,12 +67,4 @@ func (f freezer) saveFiles(dir *os.Root) error {
 		return file.Truncate(0)
 	}
 	return err
-}
-
-// openEmpty truncates only what an earlier save has written to, since ext4 makes the close of a truncated file wait for the disk.
-func openEmpty(dir *os.Root, part string) (*os.File, error) {
-	if status, err := dir.Stat(part); err == nil && status.Size() == 0 {
-		return dir.OpenFile(part, os.O_RDWR, 0)
-	}
-	return dir.OpenFile(part, os.O_RDWR|os.O_TRUNC, 0)
 }

@@ -7,12 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -26,9 +24,6 @@ import (
 	"github.com/writ-sandbox/writ/internal/host/substrate"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
-
-// maxConsole is how much of what runsc and the guest print is kept.
-const maxConsole = 16 << 10
 
 const containerID = "guest"
 
@@ -57,7 +52,7 @@ func (Substrate) Boot(spec substrate.Spec) (*substrate.Machine, error) {
 		return nil, err
 	}
 	defer guestEnd.Close()
-	console, err := keepConsole()
+	console, err := substrate.KeepConsole()
 	if err != nil {
 		return nil, err
 	}
@@ -123,34 +118,16 @@ func connectControl(machine *substrate.Machine) (*os.File, error) {
 	return os.NewFile(uintptr(ends[1]), "guest control"), errors.Join(statErr, err)
 }
 
-// keepConsole returns a pipe whose first bytes go to the host's log. It is drained for as long as the guest lives.
-func keepConsole() (*os.File, error) {
-	output, console, err := os.Pipe()
-	if err != nil {
-		return nil, err
-	}
-	go func() {
-		defer output.Close()
-		_, _ = io.Copy(struct{ io.Writer }{os.Stderr}, io.LimitReader(output, maxConsole))
-		_, _ = io.Copy(io.Discard, output)
-	}()
-	return console, nil
-}
-
 // runInNewNetwork runs runsc from a thread in a network namespace of its own, which runsc then takes over.
 func runInNewNetwork(runsc *exec.Cmd, network substrate.Network) (link *os.File, err error) {
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
-		runtime.LockOSThread() // never unlocked, so the thread ends with this goroutine
+	err = substrate.OnOwnThread(func() (err error) {
 		if link, err = makeLink(network); err != nil {
-			err = fmt.Errorf("make the guest's link: %w", err)
-			return
+			return fmt.Errorf("make the guest's link: %w", err)
 		}
 		if err = runsc.Run(); err != nil {
-			err = fmt.Errorf("runsc: %w", err)
+			return fmt.Errorf("runsc: %w", err)
 		}
-	}()
-	<-done
+		return nil
+	})
 	return link, err
 }

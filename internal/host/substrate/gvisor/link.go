@@ -3,10 +3,7 @@
 package gvisor
 
 import (
-	"encoding/binary"
 	"errors"
-	"fmt"
-	"io/fs"
 	"net"
 	"os"
 
@@ -16,13 +13,11 @@ import (
 	"github.com/writ-sandbox/writ/internal/host/substrate"
 )
 
-const linkBuffer = 4 << 20
-
 // makeLink moves the calling thread to a new network namespace that has the guest's
 // end of a veth pair, for runsc to take. The other end is alone in a namespace that
 // only the returned packet socket keeps alive. Neither has a way to the machine's network.
 func makeLink(network substrate.Network) (*os.File, error) {
-	gatewaySide, err := enterNewNetwork()
+	gatewaySide, err := substrate.EnterNewNetwork()
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +32,7 @@ func makeLink(network substrate.Network) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	guestSide, err := enterNewNetwork()
+	guestSide, err := substrate.EnterNewNetwork()
 	if err != nil {
 		return nil, err
 	}
@@ -60,30 +55,6 @@ func makeLink(network substrate.Network) (*os.File, error) {
 		guestSide.LinkSetUp(&netlink.Device{LinkAttrs: netlink.LinkAttrs{Index: loopbackIndex}}),
 		gatewaySide.LinkSetUp(gateway), guestSide.LinkSetUp(guest), guestSide.AddrAdd(guest, &netlink.Addr{IPNet: address}),
 		guestSide.RouteAdd(&netlink.Route{LinkIndex: guest.Index, Gw: network.Gateway.AsSlice()}),
-		bindPacketSocket(socket, gateway.Attrs().Index),
-	)
-}
-
-func enterNewNetwork() (*netlink.Handle, error) {
-	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
-		return nil, fmt.Errorf("make a network namespace: %w", err)
-	}
-	if err := os.WriteFile("/proc/sys/net/ipv6/conf/default/disable_ipv6", []byte("1"), 0); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return nil, err
-	}
-	return netlink.NewHandle(unix.NETLINK_ROUTE)
-}
-
-func bindPacketSocket(fd, device int) error {
-	all := binary.NativeEndian.Uint16(binary.BigEndian.AppendUint16(nil, unix.ETH_P_ALL))
-	// Only root may exceed the machine's ceiling for buffers.
-	receive, send := unix.SO_RCVBUFFORCE, unix.SO_SNDBUFFORCE
-	if unix.SetsockoptInt(fd, unix.SOL_SOCKET, receive, linkBuffer) != nil {
-		receive, send = unix.SO_RCVBUF, unix.SO_SNDBUF
-	}
-	return errors.Join(
-		unix.SetsockoptInt(fd, unix.SOL_PACKET, unix.PACKET_VNET_HDR, 1),
-		unix.SetsockoptInt(fd, unix.SOL_SOCKET, receive, linkBuffer), unix.SetsockoptInt(fd, unix.SOL_SOCKET, send, linkBuffer),
-		unix.Bind(fd, &unix.SockaddrLinklayer{Protocol: all, Ifindex: device}),
+		substrate.BindPacketSocket(socket, gateway.Attrs().Index),
 	)
 }
