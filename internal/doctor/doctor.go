@@ -29,7 +29,8 @@ type Machine struct {
 	Writ     string
 	StateDir string
 	// Unenforced names the limits that no cgroup can enforce.
-	Unenforced []string
+	Unenforced  []string
+	Firecracker *Firecracker
 	// Try reports what happens when something is really done.
 	Try func(Trial) error
 }
@@ -44,9 +45,10 @@ const (
 	OpenPacket      Trial = "packet"
 	WriteState      Trial = "state"
 	RunSandbox      Trial = "sandbox"
+	RunMicroVM      Trial = "microVM"
 )
 
-// Examine makes every check. The last runs a sandbox, unless another has failed.
+// Examine makes every check. It runs a sandbox on each substrate, unless what that needs has failed.
 func (m Machine) Examine() []Finding {
 	namespaces := m.namespaces()
 	findings := []Finding{m.architecture(), m.kernel(), m.binary("writ-host"), m.binary("writ-guest"), namespaces, m.ptrace()}
@@ -56,6 +58,9 @@ func (m Machine) Examine() []Finding {
 	findings = append(findings, m.cgroups(), m.state())
 	if !slices.ContainsFunc(findings, func(f Finding) bool { return f.Status == Failed }) {
 		findings = append(findings, m.sandbox())
+	}
+	if findings = append(findings, m.firecracker()...); m.Firecracker.usable() && namespaces.Status != Failed {
+		findings = append(findings, m.microVM())
 	}
 	return findings
 }

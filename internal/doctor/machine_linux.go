@@ -11,8 +11,10 @@ import (
 	"runtime"
 
 	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/node"
 	"github.com/writ-sandbox/writ/internal/worker/cgroup"
+	"github.com/writ-sandbox/writ/internal/worker/microvm"
 )
 
 // ThisMachine describes the machine that the process runs on. Its trials end with ctx.
@@ -24,7 +26,7 @@ func ThisMachine(ctx context.Context) (Machine, error) {
 	data, stateErr := node.DefaultDataDir()
 	m := Machine{
 		Files: os.DirFS("/"), Arch: runtime.GOARCH, IsRoot: os.Geteuid() == 0,
-		Writ: writ, StateDir: filepath.Dir(data), Unenforced: cgroup.Discover().Unenforced(),
+		Writ: writ, StateDir: filepath.Dir(data), Unenforced: cgroup.Discover().Unenforced(), Firecracker: findFirecracker(),
 	}
 	m.Try = func(trial Trial) error {
 		switch {
@@ -33,11 +35,28 @@ func ThisMachine(ctx context.Context) (Machine, error) {
 		case trial == WriteState:
 			return tryWriting(m.StateDir)
 		case trial == RunSandbox:
-			return trySandbox(ctx)
+			return trySandbox(ctx, identity.GVisor)
+		case trial == RunMicroVM:
+			return trySandbox(ctx, identity.Firecracker)
 		}
 		return probe(ctx, writ, trial)
 	}
 	return m, nil
+}
+
+func findFirecracker() *Firecracker {
+	program, err := microvm.FindFirecracker()
+	if errors.Is(err, microvm.ErrNoFirecracker) {
+		return &Firecracker{Absent: true}
+	}
+	f := &Firecracker{Named: os.Getenv("WRIT_FIRECRACKER") != "", Version: program.Version, Tested: microvm.Tested, ProgramErr: err, DevicesErr: microvm.CheckDevices()}
+	if err == nil && os.Geteuid() == 0 {
+		jailer, err := microvm.FindJailer(program)
+		f.Jailer, f.JailerErr = jailer.Path, err
+	}
+	kernel, err := microvm.FindKernel()
+	f.Kernel, f.KernelErr = "Linux "+kernel.Release+", in "+kernel.Dir, err
+	return f
 }
 
 // Mend installs the AppArmor profile if this machine needs it, and returns its path.
@@ -67,8 +86,8 @@ func tryWriting(dir string) error {
 	return os.Remove(trial)
 }
 
-func trySandbox(ctx context.Context) error {
-	private, err := node.StartPrivate(ctx, node.PrivateOptions{LookupEnv: os.LookupEnv})
+func trySandbox(ctx context.Context, substrate string) error {
+	private, err := node.StartPrivate(ctx, node.PrivateOptions{Substrate: substrate, LookupEnv: os.LookupEnv})
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,8 @@ package e2e_test
 
 import (
 	"bufio"
+	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -106,7 +108,7 @@ func refused(t *testing.T, err error, code string) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(patience()); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("it never happened that %s", what)
 		}
@@ -128,7 +130,7 @@ const anyFiles = "scope: [{type: fs, mount: /, mode: write}, {type: root}]\n"
 
 func putPolicy(t *testing.T, s *testbed.Server, document string) string {
 	t.Helper()
-	return must(s.Admin.PutPolicy(ctx, uniqueName(), []byte(document)))(t).Name
+	return must(s.Admin.PutPolicy(ctx, uniqueName(), []byte(leisurely(document))))(t).Name
 }
 
 func newBox(t *testing.T, policy string) *box {
@@ -148,6 +150,9 @@ func newBoxOn(t *testing.T, s *testbed.Server, request client.SandboxRequest) *b
 
 func newBoxAs(t *testing.T, s *testbed.Server, c *client.Client, request client.SandboxRequest) *box {
 	t.Helper()
+	if testbed.Emulated && request.Snapshot == "" {
+		request.Limits.MemoryMB = cmp.Or(request.Limits.MemoryMB, emulatedMB)
+	}
 	b := &box{c, must(c.CreateSandbox(ctx, request))(t), t, s}
 	t.Cleanup(func() { _ = c.DeleteSandbox(ctx, b.ID) })
 	return b
@@ -155,7 +160,11 @@ func newBoxAs(t *testing.T, s *testbed.Server, c *client.Client, request client.
 
 func (b *box) open(capabilities ...client.Capability) string {
 	b.t.Helper()
-	return must(b.OpenStep(ctx, b.ID, client.StepRequest{Step: "test", Capabilities: capabilities}))(b.t).ID
+	request := client.StepRequest{Step: "test", Capabilities: capabilities}
+	if testbed.Emulated && bytes.Contains(b.export(), []byte(`"max_ttl":"15m`)) {
+		request.TTLSeconds = emulatedTTL
+	}
+	return must(b.OpenStep(ctx, b.ID, request))(b.t).ID
 }
 
 func (b *box) close(step string) {

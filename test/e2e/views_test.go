@@ -83,6 +83,7 @@ s = socket.socket(socket.AF_UNIX); s.connect("\0pass"); socket.send_fds(s, [b"x"
 	b.close(step)
 	eventually(t, "the directory is dead", func() bool { return receiver.ask(read) != "done" })
 	equal(t, receiver.ask(`os.mkdir("late", dir_fd=dir)`), "Read-only file system")
+	equal(t, receiver.ask(`os.chmod("data", 0, dir_fd=dir)`) == "done", false)
 }
 
 // localRun is a writ run of the script repl, with a directory of the machine at /work.
@@ -96,8 +97,8 @@ func runOnMount(t *testing.T, dir, policy string) localRun {
 	t.Helper()
 	policyFile := filepath.Join(t.TempDir(), "policy.yaml")
 	ok(t, os.WriteFile(policyFile, []byte(policy), 0o600))
-	command := exec.Command(filepath.Join(testbed.Binaries(t), "writ"), "run", "--policy", policyFile, "--mount", dir+":/work:rw", "--", "bash", "-c", repl)
-	command.Env, command.Stderr = []string{"XDG_STATE_HOME=" + filepath.Join(dir, "state")}, os.Stderr
+	command := exec.Command(filepath.Join(testbed.Binaries(t), "writ"), "run", "--substrate", testbed.Substrate, "--memory", "256M", "--policy", policyFile, "--mount", dir+":/work:rw", "--", "bash", "-c", repl)
+	command.Env, command.Stderr = append(os.Environ(), "XDG_STATE_HOME="+filepath.Join(dir, "state")), os.Stderr
 	reader, input, err := os.Pipe()
 	ok(t, err)
 	defer reader.Close()
@@ -126,6 +127,10 @@ func TestAForbiddenFileStaysSoWhenTheMachineReplacesIt(t *testing.T) {
 	save(".env", "second")
 	save("plain", "edited")
 	contains(t, run.ask("cat /work/plain /work/.env"), "editedcat: /work/.env: Permission denied")
+	ok(t, os.Remove(dir+"/.env"))
+	run.ask("cat /work/.env")
+	save(".env", "third")
+	contains(t, run.ask("cat /work/.env"), "Permission denied")
 }
 
 func TestAMountShowsNoneOfWritsStateAndTakesNoSetuidFile(t *testing.T) {

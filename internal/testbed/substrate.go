@@ -1,0 +1,16 @@
+//go:build linux
+
+package testbed
+
+import (
+	"cmp"
+	"os"
+
+	"github.com/writ-sandbox/writ/internal/authority/identity"
+)
+
+// Substrate is what the servers and workers of tests run guests under: WRIT_TEST_SUBSTRATE, or else gVisor.
+var Substrate = cmp.Or(os.Getenv("WRIT_TEST_SUBSTRATE"), identity.GVisor)
+
+// Emulated is set by test/emulated/run, where a virtual machine is some hundred times slower. Tests then ask for less and wait for longer.
+var Emulated = os.Getenv("WRIT_TEST_EMULATED") != ""
