@@ -15,8 +15,10 @@ import (
 	"github.com/writ-sandbox/writ/internal/guest/piped"
 	"github.com/writ-sandbox/writ/internal/guest/steprun"
 	"github.com/writ-sandbox/writ/internal/guest/sudo"
+	"github.com/writ-sandbox/writ/internal/guest/vm"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/screen"
+	"github.com/writ-sandbox/writ/internal/wire/vmlink"
 )
 
 // The first thread speaks for the process in /proc, so no step's goroutine may take it into a namespace.
@@ -39,6 +41,8 @@ func main() {
 		run = func() error { return piped.Run(os.Args[1:]) }
 	case screen.Tool:
 		run = display.Run
+	case vmlink.Init:
+		run = vm.Run
 	case "sudo":
 		run = func() error { return sudo.Run(os.Args[1:]) }
 	}

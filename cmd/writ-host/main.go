@@ -16,6 +16,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/host/driver/browser"
 	"github.com/writ-sandbox/writ/internal/host/driver/desktop"
 	"github.com/writ-sandbox/writ/internal/host/substrate"
+	"github.com/writ-sandbox/writ/internal/host/substrate/firecracker"
 	"github.com/writ-sandbox/writ/internal/host/substrate/gvisor"
 )
 
@@ -23,8 +24,10 @@ func main() {
 	// An idle process would hold the garbage of its start for minutes, and every sandbox has three of these.
 	time.AfterFunc(3*time.Second, debug.FreeOSMemory)
 	gvisor.BecomeRunsc()
+	firecracker.BecomeFileServer()
 	substrates := map[string]substrate.Substrate{
-		identity.GVisor: gvisor.Substrate{},
+		identity.GVisor:      gvisor.Substrate{},
+		identity.Firecracker: firecracker.Substrate{},
 	}
 	drivers := map[capability.Type]driver.New{
 		capability.Desktop: desktop.New,

@@ -38,3 +38,7 @@ func (clientOnly) PrivateLedgerDir() (string, error) { return "", errNeedsLinux 
 func (clientOnly) Examine(context.Context) ([]cli.Finding, error) { return nil, errNeedsLinux }
 
 func (clientOnly) Mend(context.Context) (string, error) { return "", errNeedsLinux }
+
+func (clientOnly) PrepareKernel(context.Context, string) (cli.Kernel, error) {
+	return cli.Kernel{}, errNeedsLinux
+}

@@ -36,7 +36,7 @@ type app struct {
 func (p Program) Main(ctx context.Context, args []string) int {
 	a := &app{Program: p, out: display.To(p.Stdout), notes: display.To(p.Stderr)}
 	root := group("writ", "Run commands in sandboxes, with exactly one step's authority",
-		a.runCommand(), a.serveCommand(), a.workerCommand(), a.gateCommand(), a.doctorCommand(), a.versionCommand(),
+		a.runCommand(), a.serveCommand(), a.workerCommand(), a.gateCommand(), a.doctorCommand(), a.kernelCommand(), a.versionCommand(),
 		a.sandboxCommand(), a.snapshotCommand(), a.templateCommand(), a.stepCommand(), a.execCommand(), a.shellCommand(), a.copyCommand(), a.desktopCommand(),
 		a.policyCommand(), a.secretCommand(), a.keyCommand(), a.workersCommand(), a.ledgerCommand(),
 		a.approveCommand(), a.revokeCommand(), a.mcpCommand(), a.e2bCommand())

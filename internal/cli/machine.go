@@ -24,6 +24,7 @@ type Machine interface {
 	Examine(ctx context.Context) ([]Finding, error)
 	// Mend installs the AppArmor profile and returns its path, or "" if this machine needs none.
 	Mend(ctx context.Context) (string, error)
+	PrepareKernel(ctx context.Context, deb string) (Kernel, error)
 }
 
 // ServeOptions are the flags of writ serve. What is empty has its default.

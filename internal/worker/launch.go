@@ -128,7 +128,7 @@ func (w *Worker) boot(ctx context.Context, e *execution, group string, request *
 		Substrate: w.config.Substrate, Drivers: request.GetDrivers(), Directory: filepath.Join(e.dir, hostDir), GuestBinary: filepath.Join(e.dir, agentFile),
 		RootCertificate: request.GetRootCertificate(), Limits: request.GetLimits(), Mounts: mounts, Hidden: w.config.Hidden,
 		Origin: request.GetOrigin(), KeptSteps: slices.Collect(maps.Keys(request.GetActivation().GetSteps())),
-		Image: image, Defaults: request.GetDefaults(),
+		Image: image, Defaults: request.GetDefaults(), Tools: w.substrate.tools,
 	}, 0)
 	if err != nil {
 		return err
@@ -139,7 +139,7 @@ func (w *Worker) boot(ctx context.Context, e *execution, group string, request *
 		return errors.New("the sandbox did not boot")
 	}
 	bridge, bridgeErr := evidence.Observe(pid, executable, booted.GetBridgeSocket())
-	kernel, kernelErr := evidence.Observe(kernelPID, executable, booted.GetKernelSocket())
+	kernel, kernelErr := w.substrate.observe(kernelPID, executable, booted.GetKernelSocket())
 	if err := errors.Join(bridgeErr, kernelErr); err != nil {
 		return fmt.Errorf("verify the sandbox's processes: %w", err)
 	}

@@ -15,7 +15,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
@@ -33,7 +32,7 @@ func (w *Worker) describe(address string) (*pb.RegisterRequest, error) {
 	memoryMB := int64(system.Totalram * uint64(system.Unit) >> 20)
 	return &pb.RegisterRequest{
 		Address: address, Substrate: w.config.Substrate, Unenforced: w.Unenforced(), MemoryMb: memoryMB,
-		Slots: cmp.Or(w.config.Slots, memoryMB/memoryPerSlot), Machine: machine, Runtime: layout.GVisorState + "/" + processor,
+		Slots: cmp.Or(w.config.Slots, memoryMB/memoryPerSlot), Machine: machine, Runtime: w.substrate.runtime + "/" + processor,
 	}, nil
 }
 

@@ -73,12 +73,13 @@ type Config struct {
 
 // Worker serves the control plane's calls.
 type Worker struct {
-	config  Config
-	cgroups cgroup.Parents
-	images  *images.Cache
-	bootID  string
-	keys    atomic.Pointer[keys]
-	lease   lease.Lease
+	config    Config
+	substrate substrate
+	cgroups   cgroup.Parents
+	images    *images.Cache
+	bootID    string
+	keys      atomic.Pointer[keys]
+	lease     lease.Lease
 	// hostsLease is the lease's file as hosts inherit it.
 	hostsLease *os.File
 	member     member
@@ -112,6 +113,9 @@ func New(config Config) (*Worker, error) {
 	w := &Worker{config: config, bootID: bootID, executions: map[string]*execution{}, registered: make(chan struct{})}
 	if config.Pod == "" {
 		w.cgroups = cgroup.Discover()
+	}
+	if w.substrate, err = findSubstrate(config.Substrate); err != nil {
+		return nil, err
 	}
 	w.life, w.end = context.WithCancel(context.Background())
 	w.keys.Store(&keys{})
