@@ -15,7 +15,7 @@ buf := github.com/bufbuild/buf/cmd/buf@v1.72.0
 protoc-gen-go := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 protoc-gen-connect-go := connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
 
-.PHONY: workspace build build-race demo test test-all test-race test-rootless test-clients test-python test-evals test-e2b bench dist lint generate check-generated clean
+.PHONY: workspace build build-race demo test test-all test-race test-rootless test-clients test-browser test-python test-evals test-e2b bench dist lint generate check-generated clean
 
 build: workspace
 	go build -ldflags '$(LDFLAGS)' -o $(BIN)/ ./cmd/...
@@ -32,11 +32,15 @@ test: build
 
 test-all: build
 	test/services $(MAKE) test
-	$(MAKE) test-clients test-python test-evals test-e2b test-rootless demo
+	$(MAKE) test-clients test-browser test-python test-evals test-e2b test-rootless demo
 	MOVES=10 examples/move/run
 
 test-clients: build
 	test/clients/run
+
+test-browser: build
+	test/browser/run
+	examples/browser/run
 
 test-python: build
 	test/python/run
@@ -63,6 +67,7 @@ test-race: build build-race
 bench: build
 	command -v runc >/dev/null || { apt-get update && apt-get install -y --no-install-recommends runc; }
 	GOWORK=off go build -ldflags '-s -w' -o $(TOOLS)/ ./bench/runsc
+	examples/browser/install >/dev/null
 	go run ./bench
 
 dist: workspace

@@ -175,6 +175,10 @@ class FileEvent(Struct, frozen=True):
     path: str
 
 
+class BrowserEndpoint(Struct, frozen=True):
+    url: str
+
+
 class PortInfo(Struct, frozen=True):
     url: str
     public: bool

@@ -6,7 +6,7 @@ from typing import Unpack
 
 from .. import _wire
 from ..errors import WritError, _judge
-from ..models import CommandEvent, CommandInfo, Result
+from ..models import BrowserEndpoint, CommandEvent, CommandInfo, Result
 from .commands import AsyncCommand, AsyncStream
 from .connection import AsyncConnection
 from .files import AsyncFiles
@@ -61,3 +61,9 @@ class AsyncWorkspace:
         body = _wire.command_request(command, self._step, options, keep_stdin=keep_stdin, background=True)
         info = await self._connection.call(CommandInfo, "POST", self._exec_route, body=body)
         return AsyncCommand(self._connection, self._sandbox, info)
+
+    async def browser_url(self) -> str:
+        """Gives a CDP URL. A step's is for that step, and a sandbox's for whichever of this key's steps holds the browser."""
+        route = _wire.route("sandboxes", self._sandbox, "browser")
+        endpoint = await self._connection.call(BrowserEndpoint, "GET", route, step=self._step)
+        return endpoint.url

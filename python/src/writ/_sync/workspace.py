@@ -7,7 +7,7 @@ from typing import Unpack
 
 from .. import _wire
 from ..errors import WritError, _judge
-from ..models import CommandEvent, CommandInfo, Result
+from ..models import BrowserEndpoint, CommandEvent, CommandInfo, Result
 from .commands import Command, Stream
 from .connection import Connection
 from .files import Files
@@ -62,3 +62,9 @@ class Workspace:
         body = _wire.command_request(command, self._step, options, keep_stdin=keep_stdin, background=True)
         info = self._connection.call(CommandInfo, "POST", self._exec_route, body=body)
         return Command(self._connection, self._sandbox, info)
+
+    def browser_url(self) -> str:
+        """Gives a CDP URL. A step's is for that step, and a sandbox's for whichever of this key's steps holds the browser."""
+        route = _wire.route("sandboxes", self._sandbox, "browser")
+        endpoint = self._connection.call(BrowserEndpoint, "GET", route, step=self._step)
+        return endpoint.url
