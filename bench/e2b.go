@@ -82,7 +82,7 @@ func (s e2bSandbox) transfer() error {
 	const small, large = 64 << 20, 1 << 30
 	var peaks []float64
 	for _, size := range []int64{small, large} {
-		peak, err := s.peakMemory(func() error {
+		peak, err := peakMemory(s.server.PID(), func() error {
 			content := io.LimitReader(rand.NewChaCha8([32]byte{}), size)
 			if err := s.call("POST /files?path=large", "application/octet-stream", content, io.Discard); err != nil {
 				return err
@@ -98,12 +98,12 @@ func (s e2bSandbox) transfer() error {
 	return nil
 }
 
-// peakMemory samples the server's own memory while work runs.
-func (b *bench) peakMemory(work func() error) (peak float64, _ error) {
+// peakMemory samples a process's own memory while work runs.
+func peakMemory(pid int, work func() error) (peak float64, _ error) {
 	done := make(chan error)
 	go func() { done <- work() }()
 	for tick := time.Tick(10 * time.Millisecond); ; {
-		peak = max(peak, 1024*numberAfter(fmt.Sprintf("/proc/%d/status", b.server.PID()), "\nRssAnon:"))
+		peak = max(peak, 1024*numberAfter(fmt.Sprintf("/proc/%d/status", pid), "\nRssAnon:"))
 		select {
 		case err := <-done:
 			return peak, err
