@@ -112,23 +112,24 @@ func bestSpare(ctx context.Context, tx store.Tx, shape string, need fleet.Need) 
 
 // await reads a held pod again until it is ready or never will be, or the deadline. It returns what Kubernetes last had against it.
 func (p *Pods) await(ctx context.Context, pod *store.Pod, deadline time.Time) (trouble string, err error) {
-	waiting, cancel := context.WithDeadline(ctx, deadline)
-	defer cancel()
-	began, asked := time.Now(), time.Now()
-	err = p.Store.Await(waiting, func() (_ bool, err error) {
-		if *pod, err = p.Store.Pod(ctx, pod.Name); err != nil || pod.Readiness != store.PodStarting || pod.State != store.PodHeld {
-			return true, err
+	for began := time.Now(); time.Now().Before(deadline); {
+		settled := false
+		waiting, cancel := context.WithTimeout(ctx, min(statusPoll, time.Until(deadline)))
+		err = p.Store.Await(waiting, func() (_ bool, err error) {
+			*pod, err = p.Store.Pod(ctx, pod.Name)
+			settled = pod.Readiness != store.PodStarting || pod.State != store.PodHeld
+			return settled, err
+		})
+		// Without a UID by now, the replica that was ordering it has died.
+		if cancel(); cmp.Or(err, ctx.Err()) != nil || settled || (pod.UID == "" && time.Since(began) > apiPatience) {
+			break
 		}
-		if pod.UID == "" || time.Since(asked) < statusPoll {
-			// The replica that was ordering it may have died.
-			return pod.UID == "" && time.Since(began) > apiPatience, nil
+		if status, err := p.Cluster.Status(ctx, pod.Name); err == nil && pod.UID != "" {
+			if trouble = troubleOf(status); status.Phase == core.PodFailed || status.Phase == core.PodSucceeded {
+				break
+			}
 		}
-		status, unknown := p.Cluster.Status(waiting, pod.Name)
-		if asked = time.Now(); unknown == nil {
-			trouble = troubleOf(status)
-		}
-		return status.Phase == core.PodFailed || status.Phase == core.PodSucceeded, nil
-	})
+	}
 	return trouble, cmp.Or(err, ctx.Err())
 }
 

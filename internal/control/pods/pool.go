@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"strconv"
 	"strings"
@@ -27,6 +26,7 @@ const (
 	substrateKey = "writ/substrate"
 	readyKey     = "writ/ready"
 	limitsKey    = "writ/limits"
+	overheadKey  = "writ/overhead"
 	timeoutKey   = "writ/start-timeout"
 )
 
@@ -38,8 +38,9 @@ type pool struct {
 	template  core.PodTemplate
 	substrate string
 	ready     int
-	limits    store.Limits
-	timeout   time.Duration
+	// overhead is Writ's own share of each pod.
+	limits, overhead store.Limits
+	timeout          time.Duration
 	// revision changes with anything that its pods would.
 	revision string
 }
@@ -47,27 +48,31 @@ type pool struct {
 func readPool(template core.PodTemplate) (pool, error) {
 	const most = 10_000
 	p, given := pool{template: template, substrate: cmp.Or(template.Annotations[substrateKey], identity.GVisor)}, template.Annotations
-	limits := json.NewDecoder(strings.NewReader(cmp.Or(given[limitsKey], "{}")))
-	limits.DisallowUnknownFields()
 	var readyErr, timeoutErr error
 	p.ready, readyErr = strconv.Atoi(cmp.Or(given[readyKey], "0"))
 	p.timeout, timeoutErr = time.ParseDuration(cmp.Or(given[timeoutKey], "2m"))
-	content, err := json.Marshal([]any{template.UID, p.substrate, template.Template})
+	content, err := json.Marshal([]any{template.UID, p.substrate, given[overheadKey], template.Template})
 	switch {
 	case readyErr != nil || p.ready < 0 || p.ready > most:
 		err = fmt.Errorf("%s must be a number from 0 to %d", readyKey, most)
 	case timeoutErr != nil || p.timeout < time.Second:
 		err = fmt.Errorf("%s must be a duration of at least 1s", timeoutKey)
-	case limits.Decode(&p.limits) != nil || p.limits.CPUs < 0 || min(p.limits.MemoryMB, p.limits.DiskMB) < 0:
-		err = fmt.Errorf(`%s must be like {"cpus": 2, "memory_mb": 2048, "disk_mb": 4096}`, limitsKey)
 	case len(template.Template.Spec.Containers) == 0:
 		err = errors.New("it has no container")
 	}
-	if err = cmp.Or(err, identity.CheckSubstrate(p.substrate)); err != nil {
+	if err = cmp.Or(err, identity.CheckSubstrate(p.substrate), readLimits(given, limitsKey, &p.limits), readLimits(given, overheadKey, &p.overhead)); err != nil {
 		return p, fmt.Errorf("pod template %s: %w", template.Name, err)
 	}
 	p.limits, p.revision = p.limits.Or(lifecycle.DefaultLimits()), fmt.Sprintf("%.8x", sha256.Sum256(content))
 	return p, nil
+}
+
+func readLimits(annotations map[string]string, key string, into *store.Limits) error {
+	text := json.NewDecoder(strings.NewReader(cmp.Or(annotations[key], "{}")))
+	if text.DisallowUnknownFields(); text.Decode(into) != nil || into.CPUs < 0 || min(into.MemoryMB, into.DiskMB) < 0 {
+		return fmt.Errorf(`%s must be like {"cpus": 2, "memory_mb": 2048, "disk_mb": 4096}`, key)
+	}
+	return nil
 }
 
 // shape leaves out the limit on processes, which the guest keeps.
@@ -75,24 +80,26 @@ func (p pool) shape(limits store.Limits) string {
 	return fmt.Sprint(p.revision, "/", limits.CPUs, "/", limits.MemoryMB, "/", limits.DiskMB)
 }
 
-// pod adds a sandbox's limits to those of the first container, which in the template are Writ's own share.
+// pod limits the template's first container to what a sandbox and Writ may use, and has it request no more than that.
 func (p pool) pod(name string, limits store.Limits, root []byte) *core.Pod {
 	template := p.template.Template.DeepCopy()
 	pod := &core.Pod{ObjectMeta: meta.ObjectMeta{Name: name, Labels: template.Labels, Annotations: template.Annotations}, Spec: template.Spec}
 	meta.SetMetaDataAnnotation(&pod.ObjectMeta, rootKey, base64.StdEncoding.EncodeToString(root))
 	// kubectl drain refuses a pod without a controller.
 	pod.OwnerReferences = []meta.OwnerReference{{APIVersion: "v1", Kind: "PodTemplate", Name: p.template.Name, UID: p.template.UID, Controller: new(true)}}
-	own, sum := pod.Spec.Containers[0].Resources.Limits, core.ResourceList{}
-	maps.Copy(sum, own)
-	for name, amount := range map[core.ResourceName]*resource.Quantity{
-		core.ResourceCPU:    resource.NewMilliQuantity(int64(math.Ceil(limits.CPUs*1000)), resource.DecimalSI),
-		core.ResourceMemory: resource.NewQuantity(limits.MemoryMB<<20, resource.BinarySI),
-		// A snapshot passes through the disk with the memory once, and the files in it and beside it.
-		core.ResourceEphemeralStorage: resource.NewQuantity((3*limits.DiskMB+limits.MemoryMB)<<20, resource.BinarySI),
-	} {
-		amount.Add(own[name])
-		sum[name] = *amount
+	resources := &pod.Spec.Containers[0].Resources
+	if resources.Limits == nil {
+		resources.Limits = core.ResourceList{}
 	}
-	pod.Spec.Containers[0].Resources.Limits = sum
+	for name, most := range map[core.ResourceName]*resource.Quantity{
+		core.ResourceCPU:    resource.NewMilliQuantity(int64(math.Round((limits.CPUs+p.overhead.CPUs)*1000)), resource.DecimalSI),
+		core.ResourceMemory: resource.NewQuantity((limits.MemoryMB+p.overhead.MemoryMB)<<20, resource.BinarySI),
+		// A snapshot passes through the disk with the memory once, and the files in it and beside it.
+		core.ResourceEphemeralStorage: resource.NewQuantity((3*limits.DiskMB+limits.MemoryMB+p.overhead.DiskMB)<<20, resource.BinarySI),
+	} {
+		if resources.Limits[name] = *most; most.Cmp(resources.Requests[name]) < 0 {
+			resources.Requests[name] = *most
+		}
+	}
 	return pod
 }
