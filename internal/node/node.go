@@ -117,7 +117,7 @@ func (n *node) startWorker(ctx context.Context, link *uplink.Uplink, config work
 		return err
 	}
 	if config.Control, config.Log = link, n.log; config.Shelf == nil {
-		config.Shelf = shelf.Remote{Control: link}
+		config.Shelf = shelf.Retrying{Shelf: shelf.Remote{Control: link}}
 	}
 	if n.worker, err = worker.New(config); err != nil {
 		return err

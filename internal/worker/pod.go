@@ -10,15 +10,17 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"connectrpc.com/connect"
 
+	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
 // shownDirs are what the base template takes from a pod's image.
-var shownDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc/alternatives", "/etc/ssl/certs"}
+var shownDirs = slices.Concat(layout.ProgramDirs, []string{"/etc/alternatives", "/etc/ssl/certs"})
 
 // programsName stands for a pod's machine. It has what a restore compares, so memory moves between
 // pods with the same programs, whatever their image is called and whichever Writ it has.

@@ -103,6 +103,7 @@ type machine struct {
 	handler http.Handler
 	// session is the one that executions are placed in.
 	session int64
+	pod     string
 }
 
 func newMachine(t *testing.T) *machine {
@@ -135,7 +136,7 @@ func (m *machine) leave(route identity.Route, edits ...func(*evidence.Process)) 
 
 // config names no host program, so a Start that is let through fails with 503.
 func (m *machine) config() worker.Config {
-	return worker.Config{Name: "one", Dir: m.dir, GuestBinary: "/proc/version", Control: m.control, Log: slog.New(slog.DiscardHandler)}
+	return worker.Config{Name: "one", Pod: m.pod, Dir: m.dir, GuestBinary: "/proc/version", Control: m.control, Log: slog.New(slog.DiscardHandler)}
 }
 
 func (m *machine) join() {
@@ -274,6 +275,24 @@ func TestW5AnotherSandboxIsDenied(t *testing.T) {
 		for _, route := range routes {
 			m.refused(procedure+" for "+route.String(), m.call(procedure, route), identity.ErrDeny)
 		}
+	}
+}
+
+func TestW2APodWithAnothersNameGetsNothingThatWasMeantForThat(t *testing.T) {
+	for _, uid := range []string{"old", ""} {
+		own, meant := routeAt(7), routeAt(7)
+		own.Pod, meant.Pod = "new", uid
+		empty, resident := newMachine(t), newMachine(t)
+		empty.pod, resident.pod = own.Pod, own.Pod
+		resident.leave(own)
+		empty.join()
+		resident.join()
+		for procedure := range purposes {
+			empty.refused(procedure, empty.call(procedure, meant), identity.ErrDeny)
+			resident.refused(procedure, resident.call(procedure, meant), identity.ErrRefreshRoute)
+		}
+		empty.expect(stop, own, http.StatusOK)
+		resident.expect(flush, own, http.StatusOK)
 	}
 }
 

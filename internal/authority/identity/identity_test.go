@@ -1,6 +1,7 @@
 package identity_test
 
 import (
+	"encoding/json"
 	"errors"
 	"reflect"
 	"testing"
@@ -49,5 +50,17 @@ func TestW5AnotherSandboxIsDeniedWhateverElseDiffers(t *testing.T) {
 	err := own.Admit(identity.Route{Sandbox: "other", Generation: 8, Worker: "two", Substrate: "firecracker", Attempt: 1})
 	if !errors.Is(err, identity.ErrDeny) || errors.Is(err, identity.ErrRefreshRoute) {
 		t.Fatalf("got %v, want only a denial", err)
+	}
+}
+
+func TestARouteWithoutAPodIsWrittenAsItAlwaysWas(t *testing.T) {
+	route := identity.Route{Sandbox: "s", Generation: 1, Worker: "w", Substrate: identity.GVisor, Attempt: 2}
+	encoded, _ := json.Marshal(route)
+	if got := string(encoded) + route.String(); got != `{"sandbox":"s","generation":1,"worker":"w","substrate":"gvisor","attempt":2}s/1.2@w/gvisor` {
+		t.Errorf("got %s", got)
+	}
+	inPod := route
+	if inPod.Pod = "uid"; inPod.Continues(route) || inPod.String() == route.String() {
+		t.Error("the pod is not a part of the epoch, or of the guest's identity")
 	}
 }
