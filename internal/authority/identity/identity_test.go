@@ -38,6 +38,9 @@ func TestW2EveryFieldIsCompared(t *testing.T) {
 
 func TestW2AReceiverWithAnIncompleteRouteAdmitsNothing(t *testing.T) {
 	for field := range reflect.TypeFor[identity.Route]().Fields() {
+		if field.Name == "Pod" {
+			continue // only routes on Kubernetes have one
+		}
 		partial := own
 		reflect.ValueOf(&partial).Elem().FieldByIndex(field.Index).SetZero()
 		if err := partial.Admit(partial); !errors.Is(err, identity.ErrDeny) {
