@@ -15,7 +15,7 @@ buf := github.com/bufbuild/buf/cmd/buf@v1.72.0
 protoc-gen-go := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 protoc-gen-connect-go := connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
 
-.PHONY: workspace build build-race demo test test-all test-race test-rootless test-clients test-browser test-python test-evals test-e2b bench dist lint generate check-generated clean
+.PHONY: workspace build build-race demo test test-all test-race test-rootless test-clients test-browser test-python test-evals test-e2b test-kubernetes bench dist images lint generate check-generated clean
 
 build: workspace
 	go build -ldflags '$(LDFLAGS)' -o $(BIN)/ ./cmd/...
@@ -34,6 +34,7 @@ test-all: build
 	test/services $(MAKE) test
 	$(MAKE) test-clients test-browser test-python test-evals test-e2b test-rootless demo
 	MOVES=10 examples/move/run
+	$(MAKE) test-kubernetes
 
 test-clients: build
 	test/clients/run
@@ -50,6 +51,10 @@ test-evals: build
 
 test-e2b: build
 	test/e2b/run
+
+# 77 means that this machine cannot hold a cluster, and the example has said why.
+test-kubernetes: build
+	examples/kubernetes/run || [ $$? = 77 ]
 
 test-rootless: build
 	test/rootless
@@ -72,6 +77,9 @@ bench: build
 
 dist: workspace
 	LDFLAGS='$(LDFLAGS)' deploy/dist $(VERSION) $(PLATFORMS)
+
+images: build
+	go run ./tools/images -bin $(BIN) -repository '$(or $(REPOSITORY),localhost)' -tag '$(or $(TAG),dev)' -packages '$(PACKAGES)' -o dist/images.tar
 
 lint: workspace $(TOOLS)/golangci-lint
 	go vet -tags clients ./...
