@@ -121,7 +121,7 @@ func (w *Worker) boot(ctx context.Context, e *execution, group string, request *
 		return fmt.Errorf("start writ-host: %w (writ doctor says what this machine lacks)", err)
 	}
 	defer context.AfterFunc(ctx, func() { _ = e.link.SetDeadline(time.Now()) })()
-	if err := w.cgroups.Confine(group, pid, request.GetLimits()); err != nil {
+	if err := w.cgroups.Confine(group, pid, w.substrate.groupLimits(request)); err != nil {
 		return fmt.Errorf("set the limits: %w", err)
 	}
 	err = e.link.Send(&pb.Boot{

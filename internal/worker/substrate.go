@@ -6,9 +6,11 @@ import (
 	"fmt"
 
 	"golang.org/x/sys/unix"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
 	"github.com/writ-sandbox/writ/internal/worker/evidence"
 	"github.com/writ-sandbox/writ/internal/worker/microvm"
 )
@@ -17,7 +19,9 @@ import (
 type substrate struct {
 	// runtime names what can restore a guest's memory, apart from the processor.
 	runtime string
-	tools   map[string]string
+	// hoards is set if a guest fills its memory with its own cache, and gives none back.
+	hoards bool
+	tools  map[string]string
 	// observe describes the process that a guest runs in. host is writ-host's program.
 	observe func(pid int, host evidence.File, socket uint64) (evidence.Process, error)
 }
@@ -37,9 +41,18 @@ func findSubstrate(name string) (substrate, error) {
 		_, err = fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &major, &minor)
 	}
 	return substrate{
-		runtime: fmt.Sprintf("firecracker-%s.%s-linux-%d.%d", kit.Version, layout.FirecrackerState, major, minor), tools: kit.Tools,
+		runtime: fmt.Sprintf("firecracker-%s.%s-linux-%d.%d", kit.Version, layout.FirecrackerState, major, minor), tools: kit.Tools, hoards: true,
 		observe: func(pid int, _ evidence.File, socket uint64) (evidence.Process, error) {
 			return evidence.ObserveVM(pid, kit.Matches, socket)
 		},
 	}, err
+}
+
+// groupLimits are those of all of an execution's processes together.
+func (s substrate) groupLimits(request *pb.StartRequest) *pb.Limits {
+	limits := proto.CloneOf(request.GetLimits())
+	if s.hoards && limits != nil {
+		limits.MemoryBytes *= int64(1 + len(request.GetDrivers()))
+	}
+	return limits
 }

@@ -13,9 +13,12 @@ import (
 	"testing"
 	"time"
 
+	v1 "github.com/google/go-containerregistry/pkg/v1"
+
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/testbed"
+	"github.com/writ-sandbox/writ/internal/testbed/images"
 	"github.com/writ-sandbox/writ/internal/wire/vmlink"
 )
 
@@ -158,4 +161,20 @@ func TestASnapshotLosesNoByteAndARestoreRenewsTheClock(t *testing.T) {
 	echo.send("restored\n")
 	equal(t, must(strconv.ParseInt(strings.Fields(echo.line())[1], 10, 64))(t) >= asked-2, true)
 	equal(t, must(strconv.ParseInt(b.run("", "mapfile -t all </work/seconds; echo ${all[-1]}"), 10, 64))(t) <= paused, true)
+}
+
+// An image needs no file server, and a driver's guest boots beside the sandbox's.
+func TestAnImageStartsBesideAnAnnexAndAgainFromItsFiles(t *testing.T) {
+	s := server(t)
+	old := images.Layer(images.File("opt/gone", ""), images.File("opt/kept", "old"))
+	template, _ := build(t, s.Admin, client.Recipe{Archive: uploadImage(t, s.Admin, smallImage(t, v1.Config{User: "root"}, old)), Substrate: testbed.Substrate})
+	const all = "standing: [{type: fs, mount: /, mode: write}, {type: root}]\n"
+	b := newBoxOn(t, s, client.SandboxRequest{Template: template, Policy: putPolicy(t, s, all+"scope: [{type: browser, actions: [navigate], urls: ['https://a.test/**']}]")})
+	equal(t, b.state().Execution.Substrate, testbed.Substrate)
+	if onVM() {
+		equal(t, len(testbed.Family(must(s.Processes(b.ID))(t).Bridge.PID)), 3)
+	}
+	b.run("", "rm /opt/gone; echo new >>/opt/kept")
+	request := client.SandboxRequest{Snapshot: must(b.CreateSnapshot(ctx, b.ID))(t).ID, FromFiles: true, Policy: putPolicy(t, s, all)}
+	equal(t, newBoxOn(t, s, request).run("", "echo /opt/* $(</opt/kept)"), "/opt/kept oldnew")
 }

@@ -49,6 +49,9 @@ func (m *machine) startAgent(order *pb.Launch) error {
 		return err
 	}
 	defer group.Close()
+	if err := unix.SetNonblock(ends[0], true); err != nil {
+		return err
+	}
 	near, far := os.NewFile(uintptr(ends[0]), "agent"), os.NewFile(uintptr(ends[1]), "control")
 	agent, err := os.StartProcess("/proc/self/exe", []string{vmlink.Init, enterVerb}, &os.ProcAttr{
 		Env: []string{"GOMAXPROCS=2"}, Files: []*os.File{far, os.Stdout, os.Stderr},

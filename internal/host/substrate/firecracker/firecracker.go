@@ -28,7 +28,8 @@ const (
 	// leastMemory is what Debian's kernel boots in, with room for a shell.
 	leastMemory = 192 << 20
 	maxCPUs     = 32
-	bootArgs    = "console=ttyS0 quiet loglevel=1 reboot=k panic=-1 rdinit=" + layout.BinDir + "/" + vmlink.Init + leanBoot
+	// The first process has threads that wait for FUSE in system calls, which must not keep its others from running.
+	bootArgs = "GOMAXPROCS=4 console=ttyS0 quiet loglevel=1 reboot=k panic=-1 rdinit=" + layout.BinDir + "/" + vmlink.Init + leanBoot
 	// leanBoot leaves out what no sandbox can use, and much of a boot would go to.
 	leanBoot = " pci=off 8250.nr_uarts=1 swiotlb=noforce cryptomgr.notests audit=0 lsm=landlock cgroup_disable=memory initcall_blacklist=" +
 		"trace_eval_init,tracer_init_tracefs,init_blk_tracer,init_kprobe_trace,slab_sysfs_init,crypto_kdf108_init,i8042_init,cmos_init"

@@ -21,7 +21,7 @@ const (
 	// greetPatience is how long one connection has to be answered, before another is tried.
 	greetPatience = 5 * time.Second
 	// attachPatience is how long a guest has to answer at all.
-	attachPatience = time.Minute
+	attachPatience = 5 * time.Minute
 	entropySize    = 64
 )
 
