@@ -115,6 +115,10 @@ func (w *Worker) boot(ctx context.Context, e *execution, group string, request *
 		if err := w.images.Link(ctx, w.life, request.GetImage(), image); err != nil {
 			return err
 		}
+		// Root's Firecracker opens it as nobody. Its directories keep everyone else out.
+		if err := os.Chmod(image, 0o444); err != nil {
+			return err
+		}
 	}
 	pid, err := w.spawn(e)
 	if err != nil {

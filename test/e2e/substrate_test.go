@@ -7,7 +7,6 @@ import (
 	"net"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strconv"
 	"strings"
 	"testing"
@@ -123,13 +122,11 @@ func TestAVirtualMachineIsConfined(t *testing.T) {
 
 // What a real kernel has, and gVisor lacks, must be closed to steps too.
 func TestC3RootReachesNeitherTheKernelNorTheHost(t *testing.T) {
+	needsVM(t)
 	b := newBox(t, anyFiles)
 	root := b.open(client.Root())
 	equal(t, b.run(root, `cd /dev; echo *; for name in /proc/sysrq-trigger /proc/irq/default_smp_affinity /proc/sys/kernel/core_pattern /sys/kernel/mm/ksm/run; do
 		! (: >>$name) 2>/dev/null || echo $name is open; done; ! read </proc/timer_list`), "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero")
-	if runtime.GOARCH != "amd64" {
-		return
-	}
 	equal(t, b.run(root, `perl -e 'my ($name, $parameters) = ("/dev/disk", "\0" x 120);
 		print "vsock " if socket(V, 40, 1, 0); print "packet " if socket(P, 17, 3, 0);
 		print "mknod " if syscall(133, $name, 060600, 254 << 8) == 0; print "io_uring " if syscall(425, 1, $parameters) >= 0;
