@@ -24,7 +24,7 @@ var rampShares = [...][2]float64{{.5, .5}, {.33, .33}, {.2, .2}, {.1, .1}, {.65,
 func (p *Path) Brake(joints []arm.Joint, at, overlap float64) *Path {
 	at = inNanoseconds(at)
 	if at <= p.Start() {
-		return through([]Point{restingAt(at, p.Points[0].Positions)})
+		return Through([]Point{restingAt(at, p.Points[0].Positions)})
 	}
 	points, state := p.from(inNanoseconds(at-overlap), at), p.At(at)
 	length := shortestStop
@@ -35,14 +35,15 @@ func (p *Path) Brake(joints []arm.Joint, at, overlap float64) *Path {
 	for ; at+length < p.End(); length *= stopGrowth {
 		for _, shares := range rampShares {
 			if slowing := slowingOf(at, length, shares); p.seemsToAllow(slowing, joints) {
-				if stop := p.slowed(slowing); through(stop).keepsBrakingLimits(joints) {
-					return through(append(points, stop...))
+				if stop := p.slowed(slowing); Through(stop).keepsBrakingLimits(joints) {
+					return Through(append(points, stop...))
 				}
 			}
 		}
 	}
 	// No stop is quicker than the path's own end.
-	return through(append(p.from(points[0].Time, p.End()), p.At(max(p.End(), at))))
+	end := max(p.End(), at)
+	return Through(append(p.from(points[0].Time, end), p.At(end)))
 }
 
 // Halt is Brake for an arm that has left its path: it slows down along the line that its joints are measured to follow.
@@ -52,7 +53,7 @@ func Halt(joints []arm.Joint, measured Point, at float64) *Path {
 	for j := range joints {
 		end.Positions[j] = measured.Positions[j] + longest*measured.Velocities[j]
 	}
-	return through([]Point{{Time: measured.Time, Positions: measured.Positions}, end}).Brake(joints, at, at-measured.Time)
+	return Through([]Point{{Time: measured.Time, Positions: measured.Positions}, end}).Brake(joints, at, at-measured.Time)
 }
 
 // from returns the state at one time, and the points from then until just before another.

@@ -24,7 +24,8 @@ type Path struct {
 	pieces [][]polynomial
 }
 
-func through(points []Point) *Path {
+// Through takes points in order of time.
+func Through(points []Point) *Path {
 	p := &Path{Points: points, pieces: make([][]polynomial, len(points)-1)}
 	for i := range p.pieces {
 		p.pieces[i] = make([]polynomial, len(points[i].Positions))

@@ -24,13 +24,13 @@ func Plan(joints []arm.Joint, pose []float64, goal []Point) *Path {
 		goal = slices.Concat([]Point{restingAt(0, pose)}, goal)
 	}
 	if goal[len(goal)-1].Velocities == nil {
-		goal = through(goal).pausingAtCorners(joints)
+		goal = Through(goal).pausingAtCorners(joints)
 	}
-	points := through(goal).rounded(joints)
+	points := Through(goal).rounded(joints)
 	if approach := timeToReach(joints, pose, points[0].Positions); approach > 0 {
 		points = slices.Insert(points, 0, restingAt(inNanoseconds(points[0].Time-approach), pose))
 	}
-	return through(points)
+	return Through(points)
 }
 
 // pausingAtCorners makes straight lines wait at each turn, so that rounding slows them down there and cuts no corner.
@@ -44,7 +44,7 @@ func (p *Path) pausingAtCorners(joints []arm.Joint) []Point {
 		if i < len(p.pieces) {
 			pause := shortestRounding
 			for j, joint := range joints {
-				pause = max(pause, 2*roundingFor(joint, max(math.Abs(p.pieces[line][j][1]), math.Abs(p.pieces[i][j][1])), 0))
+				pause = max(pause, 2*roundingFor(joint, max(math.Abs(p.pieces[line][j][1]), math.Abs(p.pieces[i][j][1])), 0, 0))
 			}
 			line, delay = i, delay+pause
 			points = append(points, Point{Time: p.Points[i].Time + delay, Positions: p.Points[i].Positions})
@@ -55,12 +55,13 @@ func (p *Path) pausingAtCorners(joints []arm.Joint) []Point {
 
 func sameSlope(a, b polynomial) bool { return math.Abs(a[1]-b[1]) <= 1e-5+1e-3*math.Abs(a[1]) }
 
-// roundingFor returns how long before and after a jump its rounding takes. The factors are the peaks of that quintic.
-func roundingFor(joint arm.Joint, velocity, acceleration float64) float64 {
+// roundingFor returns how long before and after a jump its rounding takes. The factors are the peaks of that quintic,
+// whose jerk adds to that of the pieces beside it.
+func roundingFor(joint arm.Joint, velocity, acceleration, beside float64) float64 {
 	if velocity+acceleration < 1e-6 {
 		return 0
 	}
-	jerk := roundingShare * joint.Jerk
+	jerk := max(roundingShare*joint.Jerk-beside*roundingShare/GoalShare, joint.Jerk/10)
 	return max(shortestRounding, 0.75*velocity/(roundingShare*joint.Acceleration), math.Sqrt(1.5*velocity/jerk)+1.125*acceleration/jerk)
 }
 
@@ -98,7 +99,7 @@ func (p *Path) roundingOf(i int, joints []arm.Joint) (reach float64) {
 	t := p.Points[i].Time
 	for j, joint := range joints {
 		before, after := p.around(t, i, j), p.around(t, i+1, j)
-		reach = max(reach, roundingFor(joint, math.Abs(after[1]-before[1]), 2*math.Abs(after[2]-before[2])))
+		reach = max(reach, roundingFor(joint, math.Abs(after[1]-before[1]), 2*math.Abs(after[2]-before[2]), 6*max(math.Abs(before[3]), math.Abs(after[3]))))
 	}
 	if i > 0 {
 		reach = min(reach, (t-p.Points[i-1].Time)/2)

@@ -4,6 +4,7 @@ package pilot
 import (
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 	"sync"
 	"time"
@@ -21,8 +22,9 @@ const reviewInterval = 5 * time.Millisecond
 type Config struct {
 	Name string
 	*arm.Description
-	// URL is the controller's rosbridge.
-	URL string
+	// URL is the controller's rosbridge, and Client the way there, or nil.
+	URL    string
+	Client *http.Client
 	// Record must succeed before a motion may begin.
 	Record func(ledger.Observation) error
 	Leased func() bool
@@ -50,7 +52,7 @@ type Pilot struct {
 
 // New returns one with no holder.
 func New(config Config) *Pilot {
-	p := &Pilot{Config: config, link: &rosbridge.Link{URL: config.URL, Topics: config.Controller.Topics}, names: config.Names()}
+	p := &Pilot{Config: config, link: &rosbridge.Link{URL: config.URL, Client: config.Client, Topics: config.Controller.Topics}, names: config.Names()}
 	p.senses = senses{Description: config.Description, fault: errors.New("it has not been reached yet")}
 	return p
 }

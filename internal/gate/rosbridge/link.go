@@ -23,7 +23,7 @@ const (
 )
 
 // direct takes no proxy from the environment, which would lie between a stop and the arm.
-var direct = &websocket.DialOptions{HTTPClient: &http.Client{Transport: &http.Transport{}}}
+var direct = &http.Client{Transport: &http.Transport{}}
 
 // Listener is told of a link's messages, and of each loss of its connection, by one goroutine.
 type Listener interface {
@@ -35,6 +35,8 @@ type Listener interface {
 type Link struct {
 	URL    string
 	Topics []string
+	// Client may be nil.
+	Client *http.Client
 
 	// unsent is nil while there is no connection.
 	unsent atomic.Pointer[chan []byte]
@@ -63,7 +65,7 @@ func (l *Link) converse(ctx context.Context, listener Listener) error {
 	defer hangUp(nil)
 	silence := time.AfterFunc(linkSilence, func() { hangUp(errors.New("it has gone silent")) })
 	defer silence.Stop()
-	conn, _, err := websocket.Dial(ctx, l.URL, direct)
+	conn, _, err := websocket.Dial(ctx, l.URL, &websocket.DialOptions{HTTPClient: cmp.Or(l.Client, direct)})
 	if err != nil {
 		return err
 	}
