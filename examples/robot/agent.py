@@ -12,9 +12,7 @@ import roslibpy
 
 ros = roslibpy.Ros("ur5e.robot.writ", 9090)
 ros.run(timeout=60)
-controller = roslibpy.ActionClient(
-    ros, "/joint_trajectory_controller/follow_joint_trajectory", "control_msgs/action/FollowJointTrajectory"
-)
+controller = roslibpy.ActionClient(ros, "/joint_trajectory_controller/follow_joint_trajectory", "control_msgs/action/FollowJointTrajectory")
 results: queue.Queue[Any] = queue.Queue()
 for goal in json.load(sys.stdin):
     controller.send_goal(roslibpy.Goal(goal), results.put, lambda _feedback: None, results.put)

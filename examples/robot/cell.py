@@ -10,7 +10,6 @@ import numpy as np
 from kinematics import Array, Json
 from websockets.sync.client import ClientConnection
 
-
 AGENT = os.environ.get("AGENT", "/usr/bin/python3 /work/agent.py").split()
 
 
@@ -22,9 +21,7 @@ def request(method: str, path: str, body: Json | bytes | None = None, key: str |
     headers = {"Authorization": f"Bearer {key or os.environ['WRIT_KEY']}", "Content-Type": "application/json"}
     data = json.dumps(body).encode() if isinstance(body, dict) else body
     try:
-        with build_opener(ProxyHandler({})).open(
-            Request(os.environ["WRIT_URL"] + path, data, headers, method=method)
-        ) as response:
+        with build_opener(ProxyHandler({})).open(Request(os.environ["WRIT_URL"] + path, data, headers, method=method)) as response:
             return bytes(response.read())
     except HTTPError as error:
         problem = json.load(error)

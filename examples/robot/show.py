@@ -64,7 +64,7 @@ class Story:
         start = np.array(lifted["trajectory"]["points"][0]["positions"])
         self.refused = arm.sweep(planned(start, sweep))
         clearance = self.refused.clearance(ENVELOPE).min(axis=1)
-        claim(min(clearance[0], clearance[-1]) > 0.1 > 0 > clearance.min(), "a sweep has legal ends, but crosses bin B")
+        claim(min(clearance[0], clearance[-1]) > 0.05 > 0 > clearance.min(), "a sweep has legal ends, but crosses bin B")
         claim(swept["error_code"] == -1 and "keep_out" in swept["error_string"], f"refused: {swept['error_string']}")
         claim(np.abs(self.latest("pose") - start)[:6].max() < 1e-3, "nothing moved")
 

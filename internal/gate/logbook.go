@@ -4,7 +4,6 @@ package gate
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -131,7 +130,7 @@ func (g *Gate) record(seen ledger.Observation) error {
 func (g *Gate) keepReporting() {
 	for g.journal.Await(g.life, g.journal.reported()) == nil {
 		ctx, cancel := context.WithTimeout(g.life, patience)
-		err := cmp.Or(g.journal.flush(ctx), g.life.Err())
+		err := g.journal.flush(ctx)
 		if cancel(); err != nil && !pause(g.life, retryPause) {
 			return
 		}

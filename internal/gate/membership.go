@@ -17,7 +17,11 @@ import (
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
-const retryPause = 100 * time.Millisecond
+const (
+	retryPause = 100 * time.Millisecond
+	// longestPause between renewals lets a rotation of keys, which needs two, finish in time.
+	longestPause = 2500 * time.Millisecond
+)
 
 // member is the gate's place in the fleet. But for its atomics, it belongs to the one goroutine that renews.
 type member struct {
@@ -93,7 +97,7 @@ func (g *Gate) renew(ctx context.Context) error {
 }
 
 func (g *Gate) keepLease() {
-	for wait := g.member.term / 4; pause(g.life, wait); {
+	for wait := g.member.term / 4; pause(g.life, min(wait, longestPause)); {
 		switch err := g.renew(g.life); {
 		case err == nil || g.life.Err() != nil:
 			wait = g.member.term / 4

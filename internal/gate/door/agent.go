@@ -1,6 +1,7 @@
 package door
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -26,11 +27,12 @@ const (
 
 // agent is one connection of a holder's.
 type agent struct {
-	pilot  *pilot.Pilot
-	seat   *pilot.Seat
-	ctx    context.Context
-	hangUp context.CancelFunc
-	unsent chan []byte
+	pilot   *pilot.Pilot
+	working *sync.Mutex
+	seat    *pilot.Seat
+	ctx     context.Context
+	hangUp  context.CancelFunc
+	unsent  chan []byte
 	// move and its goalID belong to the goroutine that reads.
 	move   *pilot.Move
 	goalID string
@@ -47,8 +49,8 @@ type subscription struct {
 	sent  time.Time
 }
 
-func newAgent(ctx context.Context, p *pilot.Pilot, seat *pilot.Seat) *agent {
-	a := &agent{pilot: p, seat: seat, unsent: make(chan []byte, maxUnsent), subscriptions: map[string]*subscription{}}
+func newAgent(ctx context.Context, d *Door, seat *pilot.Seat) *agent {
+	a := &agent{pilot: d.pilot, working: &d.working, seat: seat, unsent: make(chan []byte, maxUnsent), subscriptions: map[string]*subscription{}}
 	a.ctx, a.hangUp = context.WithCancel(ctx)
 	return a
 }
@@ -69,8 +71,8 @@ func (a *agent) serve(conn *websocket.Conn) {
 		case <-a.ctx.Done():
 		}
 	})
-	for a.readOne(conn) == nil {
-		continue
+	for err := error(nil); err == nil; {
+		err = a.readOne(conn)
 	}
 }
 
@@ -92,12 +94,13 @@ func (a *agent) readOne(conn *websocket.Conn) error {
 		return err
 	}
 	data, err := io.ReadAll(io.LimitReader(message, rosbridge.MaxMessage))
-	if err != nil {
+	more, moreErr := io.Copy(io.Discard, message)
+	if err = cmp.Or(err, moreErr); err != nil {
 		return err
 	}
-	if more, err := io.Copy(io.Discard, message); err != nil {
-		return err
-	} else if more > 0 {
+	a.working.Lock()
+	defer a.working.Unlock()
+	if more > 0 {
 		a.refuse(rosbridge.Beginning(data), invalid("the message is larger than %d MiB", rosbridge.MaxMessage>>20))
 	} else if m, err := rosbridge.Decode(data); err != nil {
 		a.refuse(m, invalid("the message is not rosbridge's JSON: %.200s", err))

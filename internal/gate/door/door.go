@@ -21,6 +21,8 @@ const Notices = "/writ/notices"
 // Door is safe for concurrent use.
 type Door struct {
 	pilot *pilot.Pilot
+	// working lets the agents' messages take one processor together, so that no flood of them delays a stop.
+	working sync.Mutex
 
 	mu     sync.Mutex
 	agents map[*agent]bool
@@ -36,7 +38,7 @@ func (d *Door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "this step does not hold the arm", http.StatusForbidden)
 		return
 	}
-	a := newAgent(r.Context(), d.pilot, seat)
+	a := newAgent(r.Context(), d, seat)
 	defer a.hangUp()
 	if !d.admit(a) {
 		http.Error(w, "the gate has too many connections", http.StatusTooManyRequests)

@@ -36,7 +36,11 @@ func TestC11RevocationBrakesAtOnceAndReturnsAtRest(t *testing.T) {
 
 func TestEveryCauseBrakesAndKeepsTheGrip(t *testing.T) {
 	breaking := func(faults gatetest.Faults) func(*agent) {
-		return func(a *agent) { a.arm.Break(faults); time.Sleep(300 * time.Millisecond); a.arm.Break(gatetest.Faults{}) }
+		return func(a *agent) {
+			a.arm.Break(faults)
+			time.Sleep(300 * time.Millisecond)
+			a.arm.Break(gatetest.Faults{})
+		}
 	}
 	narrower := gatetest.Envelope("boom")
 	narrower.MaxSpeed = 0.3
@@ -52,7 +56,7 @@ func TestEveryCauseBrakesAndKeepsTheGrip(t *testing.T) {
 		"force":       {cause: pilot.Force, bring: breaking(gatetest.Faults{Force: 41})},
 		"stray":       {cause: pilot.OffPath, bring: func(a *agent) { a.arm.Break(gatetest.Faults{Offset: [3]float64{0, 0.011, -0.01}}) }},
 		"no state":    {cause: pilot.Stale, bring: breaking(gatetest.Faults{Mute: "/joint_states"})},
-		"no wrench":  {cause: pilot.Stale, bring: breaking(gatetest.Faults{Mute: "/wrench"})},
+		"no wrench":   {cause: pilot.Stale, bring: breaking(gatetest.Faults{Mute: "/wrench"})},
 		"same wrench": {cause: pilot.Stale, bring: breaking(gatetest.Faults{Frozen: "/wrench"})},
 		"unplugged":   {cause: pilot.Stale, bring: breaking(gatetest.Faults{Unplugged: true})},
 		"aborted":     {cause: pilot.Aborted, bring: breaking(gatetest.Faults{Abort: true})},

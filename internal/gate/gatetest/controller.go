@@ -111,7 +111,7 @@ func (c *Controller) obey(m Received, send func(rosbridge.Message)) {
 		send(rosbridge.Message{Op: rosbridge.ServiceResponse, ID: m.ID, Result: new(true), Values: rosbridge.Encode(map[string]bool{"success": !c.faults.RefusesLimits})})
 	case m.Op == rosbridge.CancelGoal && string(m.ID) == string(c.goal):
 		c.holdLocked(rosbridge.Canceled)
-	case m.Op == rosbridge.SendGoal && c.faults.RefusesGoals:
+	case m.Op == rosbridge.SendGoal && (c.faults.RefusesGoals || pathOf(m.Args).End() < time.Since(c.epoch).Seconds()):
 		send(rosbridge.Message{Op: rosbridge.ActionResult, ID: m.ID, Result: new(false), Values: rosbridge.Encode("Action goal was rejected")})
 	case m.Op == rosbridge.SendGoal:
 		c.finishLocked(rosbridge.Canceled)

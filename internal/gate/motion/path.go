@@ -4,6 +4,7 @@ package motion
 
 import (
 	"math"
+	"slices"
 	"sort"
 )
 
@@ -41,6 +42,14 @@ func (p *Path) Start() float64 { return p.Points[0].Time }
 
 // End returns the time of the last point.
 func (p *Path) End() float64 { return p.Points[len(p.Points)-1].Time }
+
+// Until returns the path with enough rest at its end to last until a time.
+func (p *Path) Until(t float64) *Path {
+	if t < p.End()+shortestPiece {
+		return p
+	}
+	return Through(append(slices.Clip(p.Points), p.At(inNanoseconds(t))))
+}
 
 // after returns the index of the first point that is later than t.
 func (p *Path) after(t float64) int {

@@ -57,11 +57,8 @@ func Judge(d *arm.Description, envelopes []motion.Envelope, pose []float64, goal
 }
 
 // Start begins a motion for a holder, unless it refuses. The agent then gets the result.
+// The check holds no lock, so that no stop waits for it.
 func (p *Pilot) Start(ctx context.Context, seat *Seat, args []byte, agent Agent) (*Move, *Refusal) {
-	if !p.admitting.TryLock() {
-		return nil, refuse(CodeUnavailable, "another goal is being checked")
-	}
-	defer p.admitting.Unlock()
 	goal, failure := rosbridge.DecodeGoal(args, p.names)
 	if failure != nil {
 		return nil, &Refusal{*failure, CodeInvalidGoal}

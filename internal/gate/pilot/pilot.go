@@ -37,8 +37,6 @@ type Pilot struct {
 	Config
 	link  *rosbridge.Link
 	names []string
-	// admitting is held while a goal is checked, so that mu need not be and no stop waits for that.
-	admitting sync.Mutex
 
 	mu     sync.Mutex
 	senses senses

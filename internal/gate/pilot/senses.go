@@ -75,7 +75,7 @@ func (p listener) Hear(m rosbridge.Message) {
 		defer p.Publish(m)
 		p.senseLocked(m)
 	case rosbridge.Feedback:
-		if p.move != nil && string(m.ID) == p.move.id {
+		if p.move != nil && p.move.agent.WantsFeedback && string(m.ID) == p.move.id {
 			p.move.agent.Feedback(m.Values)
 		}
 	case rosbridge.ActionResult:

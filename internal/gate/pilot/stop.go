@@ -89,6 +89,8 @@ func (p *Pilot) brakeLocked() {
 			Velocities: p.keepingGrip(state.Velocities, make([]float64, len(p.Joints))),
 		}, at)
 	}
+	// A controller refuses a trajectory that has ended by the time it arrives.
+	braking = braking.Until(at + 2*p.Controller.Latency.Seconds())
 	if p.sendLocked(m, string(rosbridge.NewID()), rosbridge.TrajectoryOf(p.names, braking), braking, false) {
 		m.braking = braking
 	}
