@@ -124,10 +124,16 @@ func (p *Pilot) cancelLocked() {
 	m.holding = true
 }
 
-// measureLocked adds the latest state to the distance of a stop.
+// measureLocked adds the latest state to the figures of a stop. One from before its cause may still be arriving.
 func (p *Pilot) measureLocked() {
-	if p.move != nil && p.move.stop != nil {
-		s, flange := p.move.stop, p.Flange(p.senses.state.Positions, p.senses.state.Velocities).From
-		s.metres, s.flange = s.metres+flange.Distance(s.flange), flange
+	if p.move == nil || p.move.stop == nil {
+		return
 	}
+	s, flange := p.move.stop, p.Flange(p.senses.state.Positions, p.senses.state.Velocities)
+	if p.move.timeOf(p.senses.state.Stamp) <= s.at {
+		s.speed = flange.Speed
+	} else {
+		s.metres += flange.From.Distance(s.flange)
+	}
+	s.flange = flange.From
 }
