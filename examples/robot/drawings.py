@@ -15,7 +15,7 @@ STYLES: dict[str, Json] = {
 
 
 def path(file: Path, envelope: Json, paths: dict[str, Array], places: dict[str, tuple[float, float]]) -> None:
-    figure = Figure(figsize=(10, 5), layout="constrained")
+    figure = Figure(figsize=(10, 5.6), layout="compressed")
     above, front = figure.subplots(1, 2)
     for axes, title, up in ((above, "From above", 0), (front, "From the front", 2)):
         for field, style in (("workspace", {"fill": False}), ("keep_out", {"color": "tab:red", "alpha": 0.2})):
@@ -26,8 +26,8 @@ def path(file: Path, envelope: Json, paths: dict[str, Array], places: dict[str, 
         for name, points in paths.items():
             axes.plot(points[:, 1], points[:, up], **STYLES[name])
         axes.set(title=title, xlabel="y (m)", ylabel=f"{'xyz'[up]} (m)", aspect="equal")
-    for name, (x, y) in {"base": (-0.08, 0.0), **places}.items():
-        above.annotate(name, (y, x + 0.08), xytext=(0, -14), textcoords="offset points", ha="center")
+    for name, (x, y) in {"base": (-0.1, 0.0), **places}.items():
+        above.annotate(name, (y, x + 0.12), xytext=(0, -14), textcoords="offset points", ha="center")
     above.plot(0, 0, "ko")
     above.invert_yaxis()
     figure.legend(*above.get_legend_handles_labels(), loc="outside lower center", ncols=3, frameon=False)
