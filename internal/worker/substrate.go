@@ -19,9 +19,9 @@ import (
 type substrate struct {
 	// runtime names what can restore a guest's memory, apart from the processor.
 	runtime string
-	// hoards is set if a guest fills its memory with its own cache, and gives none back.
-	hoards bool
-	tools  map[string]string
+	// sized is set if each guest is a machine with the limit as its memory, which its own cache may fill.
+	sized bool
+	tools map[string]string
 	// observe describes the process that a guest runs in. host is writ-host's program.
 	observe func(pid int, host evidence.File, socket uint64) (evidence.Process, error)
 }
@@ -41,7 +41,7 @@ func findSubstrate(name string) (substrate, error) {
 		_, err = fmt.Sscanf(unix.ByteSliceToString(system.Release[:]), "%d.%d", &major, &minor)
 	}
 	return substrate{
-		runtime: fmt.Sprintf("firecracker-%s.%s-linux-%d.%d", kit.Version, layout.FirecrackerState, major, minor), tools: kit.Tools, hoards: true,
+		runtime: fmt.Sprintf("firecracker-%s.%s-linux-%d.%d", kit.Version, layout.FirecrackerState, major, minor), tools: kit.Tools, sized: true,
 		observe: func(pid int, _ evidence.File, socket uint64) (evidence.Process, error) {
 			return evidence.ObserveVM(pid, kit.Matches, socket)
 		},
@@ -51,7 +51,7 @@ func findSubstrate(name string) (substrate, error) {
 // groupLimits are those of all of an execution's processes together.
 func (s substrate) groupLimits(request *pb.StartRequest) *pb.Limits {
 	limits := proto.CloneOf(request.GetLimits())
-	if s.hoards && limits != nil {
+	if s.sized && limits != nil {
 		limits.MemoryBytes *= int64(1 + len(request.GetDrivers()))
 	}
 	return limits
