@@ -15,7 +15,7 @@ buf := github.com/bufbuild/buf/cmd/buf@v1.72.0
 protoc-gen-go := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 protoc-gen-connect-go := connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
 
-.PHONY: workspace build build-race demo test test-all test-race test-rootless test-clients test-browser test-python test-evals test-e2b test-kubernetes bench dist images lint generate check-generated clean
+.PHONY: test-firecracker workspace build build-race demo test test-all test-race test-rootless test-clients test-browser test-python test-evals test-e2b test-kubernetes bench dist images lint generate check-generated clean
 
 build: workspace
 	go build -ldflags '$(LDFLAGS)' -o $(BIN)/ ./cmd/...
@@ -55,6 +55,10 @@ test-e2b: build
 # 77 means that this machine cannot hold a cluster, and the example has said why.
 test-kubernetes: build
 	examples/kubernetes/run || [ $$? = 77 ]
+
+# It skips without WRIT_FIRECRACKER. With it, it takes hours: see docs/firecracker.md.
+test-firecracker:
+	test/emulated/conformance
 
 test-rootless: build
 	test/rootless

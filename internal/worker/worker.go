@@ -170,7 +170,7 @@ func (w *Worker) Unenforced() []string {
 	if w.config.Pod != "" {
 		return nil
 	}
-	return w.cgroups.Unenforced()
+	return slices.DeleteFunc(w.cgroups.Unenforced(), func(limit string) bool { return limit == "memory" && w.substrate.sized })
 }
 
 // Close leaves running sandboxes for the next worker, unless they are tethered. No call may be in progress.
