@@ -8,7 +8,7 @@ from pathlib import Path
 import unasync
 
 PACKAGE = Path(__file__).resolve().parent / "src" / "writ"
-CLASSES = ["Client", "Command", "Connection", "Files", "Port", "Run", "Sandbox", "Step", "Stream", "Workspace"]
+CLASSES = ["Client", "Command", "Connection", "Desktop", "Files", "Port", "Run", "Sandbox", "Step", "Stream", "Workspace"]
 NAMES = {f"Async{name}": name for name in CLASSES} | {
     "aclose": "close",
     "aclosing": "closing",

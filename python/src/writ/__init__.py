@@ -9,6 +9,7 @@ AsyncClient has the same calls. What a policy does not allow raises Denied, whic
 
 from ._async.client import AsyncClient
 from ._async.commands import AsyncCommand, AsyncStream
+from ._async.desktop import AsyncDesktop
 from ._async.files import AsyncFiles
 from ._async.ports import AsyncPort
 from ._async.runs import AsyncRun
@@ -16,20 +17,22 @@ from ._async.sandboxes import AsyncSandbox
 from ._async.steps import AsyncStep
 from ._sync.client import Client
 from ._sync.commands import Command, Stream
+from ._sync.desktop import Desktop
 from ._sync.files import Files
 from ._sync.ports import Port
 from ._sync.runs import Run
 from ._sync.sandboxes import Sandbox
 from ._sync.steps import Step
-from .capabilities import Allow, Capability, format_allow, parse_allow
+from .capabilities import Allow, Capability, box, browser, desktop, format_allow, parse_allow, robot
 from .errors import ApprovalPending, CommandDenied, CommandFailed, Denied, NotFound, StepRefused, WritError
-from .models import Denial, Exit, Output, Result
+from .models import Denial, DesktopResult, Exit, Output, Result, Window
 
 __all__ = [
     "Allow",
     "ApprovalPending",
     "AsyncClient",
     "AsyncCommand",
+    "AsyncDesktop",
     "AsyncFiles",
     "AsyncPort",
     "AsyncRun",
@@ -43,6 +46,8 @@ __all__ = [
     "CommandFailed",
     "Denial",
     "Denied",
+    "Desktop",
+    "DesktopResult",
     "Exit",
     "Files",
     "NotFound",
@@ -54,7 +59,12 @@ __all__ = [
     "Step",
     "StepRefused",
     "Stream",
+    "Window",
     "WritError",
+    "box",
+    "browser",
+    "desktop",
     "format_allow",
     "parse_allow",
+    "robot",
 ]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -11,12 +11,48 @@ import msgspec
 Capability: TypeAlias = dict[str, Any]
 Allow: TypeAlias = str | Mapping[str, Any] | Iterable[str | Mapping[str, Any]]
 
-_OPTIONS = ("query", "form", "json", "args", "max_requests", "max_bytes_out")
+_OPTIONS: tuple[str, ...] = ("query", "form", "json", "args", "max_requests", "max_bytes_out")
+_OPTIONS += ("subresources", "region", "workspace", "keep_out", "max_speed", "max_force")
 _OPTION_START = re.compile(r"\s[a-z_]+=")
 _SYNTAX = "write 'GET host/path', 'tcp host:port', 'mcp host tool', 'port 8080', 'read DIR', 'write DIR' or 'root'"
 # Limits on amounts of money compare exactly, so their digits must survive.
 _decoder = json.JSONDecoder(parse_float=Decimal)
 _encode = msgspec.json.Encoder(decimal_format="number").encode
+
+
+def _listed(names: str | Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def browser(actions: str | Iterable[str], urls: str | Iterable[str], *, subresources: str | Iterable[str] = ()) -> Capability:
+    """Allows actions of the sandbox's browser at some URLs: navigate, submit, download, upload, clipboard."""
+    loaded = {"subresources": listed} if (listed := _listed(subresources)) else {}
+    return {"type": "browser", "actions": _listed(actions), "urls": _listed(urls), **loaded}
+
+
+def desktop(actions: str | Iterable[str], apps: str | Iterable[str], *, region: Sequence[int] | None = None) -> Capability:
+    """Allows actions on some apps: screenshot, pointer, keyboard, clipboard, launch. `region` is (x, y, width, height)."""
+    within = {} if region is None else {"region": dict(zip(("x", "y", "width", "height"), region, strict=True))}
+    return {"type": "desktop", "actions": _listed(actions), "apps": _listed(apps), **within}
+
+
+def box(least: Sequence[float], most: Sequence[float]) -> dict[str, list[float]]:
+    """Has its sides along the axes of an arm's base, and these corners, in metres."""
+    return {"min": list(least), "max": list(most)}
+
+
+def robot(
+    arm: str,
+    workspace: Iterable[Mapping[str, Any]],
+    *,
+    max_speed: float,
+    max_force: float,
+    keep_out: Iterable[Mapping[str, Any]] = (),
+) -> Capability:
+    """Allows an arm to move within some boxes, up to a speed in metres a second and a force in newtons."""
+    limits = {"max_speed": max_speed, "max_force": max_force}
+    avoided = {"keep_out": boxes} if (boxes := list(map(dict, keep_out))) else {}
+    return {"type": "robot", "arm": arm, "workspace": list(map(dict, workspace)), **limits, **avoided}
 
 
 def capabilities_of(allow: Allow) -> list[Capability]:
@@ -39,7 +75,25 @@ def _parse(text: str) -> Capability:
         case [word, directory] if word.lower() in ("read", "write"):
             return {"type": "fs", "mount": directory, "mode": word.lower()}
     cut = found.start() if (found := _OPTION_START.search(text)) else len(text)
-    return _parse_traffic(text[:cut].split()) | _parse_options(text[cut:])
+    words = text[:cut].split()
+    return (_parse_driver(words) or _parse_traffic(words)) | _parse_options(text[cut:])
+
+
+def _parse_driver(words: list[str]) -> Capability | None:
+    match [word.lower() for word in words[:1]] + words[1:]:
+        case ["browser"]:  # it has subresources alone
+            return browser([], [])
+        case ["browser", actions, url, *more]:
+            return browser(actions.split(","), [url, *more])
+        case ["desktop", actions, apps]:
+            return desktop(actions.split(","), apps.split(","))
+        case ["robot", arm]:
+            return {"type": "robot", "arm": arm}
+        case ["browser" | "desktop" | "robot", *_]:
+            raise ValueError(
+                "write 'browser navigate host/path', 'desktop pointer,keyboard app,app' or 'robot arm workspace=...'"
+            )
+    return None
 
 
 def _parse_traffic(words: list[str]) -> Capability:
@@ -108,6 +162,12 @@ def format_allow(capability: Mapping[str, Any]) -> str:
             return f"port {ports}"
         case {"type": "fs", "mode": mode, "mount": mount}:
             return f"{mode} {mount}"
+        case {"type": "browser", "actions": actions, "urls": urls}:
+            return " ".join(["browser", ",".join(actions), *urls]).strip() + options
+        case {"type": "desktop", "actions": actions, "apps": apps}:
+            return f"desktop {','.join(actions)} {','.join(apps)}{options}"
+        case {"type": "robot", "arm": arm}:
+            return f"robot {arm}{options}"
         case {"type": "root"}:
             return "root"
     return _encode(dict(capability)).decode()

@@ -59,6 +59,7 @@ _CLASSES: dict[str, type[WritError]] = {
     "not_found": NotFound,
     "file_denied": Denied,
     "port_denied": Denied,
+    "not_granted": Denied,
     "escalation_required": StepRefused,
     "escalation_denied": StepRefused,
     "forbidden": StepRefused,

@@ -214,3 +214,24 @@ class Key(Struct, frozen=True):
 
     def __repr__(self) -> str:
         return f"Key(id={self.id!r}, name={self.name!r}, role={self.role!r})"
+
+
+class Window(Struct, frozen=True):
+    """One of an app's, with its frame. `title` is empty unless the step may see all of it."""
+
+    app: str
+    x: int
+    y: int
+    width: int
+    height: int
+    title: str = ""
+    focused: bool = False
+
+
+class DesktopResult(Struct, frozen=True):
+    """The latest of each thing that a call's actions returned. `screenshot` is a PNG, and `text` the clipboard's."""
+
+    screenshot: bytes | None = None
+    coordinate: tuple[int, int] | None = None
+    text: str | None = None
+    windows: list[Window] | None = None

@@ -95,7 +95,7 @@ func (t *task) launch(a action.Action) error {
 		err = t.admit(a.App)
 	}
 	if err == nil {
-		_, err = t.display.call(screen.Request{Op: screen.Focus, App: a.App})
+		_, err = t.display.call(screen.Request{Op: screen.Focus, App: a.App}) // it may copy or paste as it starts
 	}
 	if err != nil {
 		return err
@@ -115,7 +115,10 @@ func (t *task) launch(a action.Action) error {
 	if !events.Receive() {
 		return events.Err()
 	}
-	return t.awaitWindow(a.App, command, before)
+	if err = t.awaitWindow(a.App, command, before); err == nil {
+		_, err = t.display.call(screen.Request{Op: screen.Focus, App: a.App})
+	}
+	return err
 }
 
 func (t *task) findProgram(app string) (string, error) {

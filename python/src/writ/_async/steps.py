@@ -8,6 +8,7 @@ from .. import _wire
 from ..errors import _require_open
 from ..models import StepInfo
 from .connection import AsyncConnection
+from .desktop import AsyncDesktop
 from .workspace import AsyncWorkspace
 
 
@@ -17,6 +18,7 @@ class AsyncStep(AsyncWorkspace):
     def __init__(self, connection: AsyncConnection, info: StepInfo) -> None:
         super().__init__(connection, info.sandbox, info.id)
         self.id, self.info = info.id, info
+        self.desktop = AsyncDesktop(connection, info.sandbox, info.id)
         self._route = _wire.route("steps", info.id)
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ from .. import _wire
 from ..errors import _require_open
 from ..models import StepInfo
 from .connection import Connection
+from .desktop import Desktop
 from .workspace import Workspace
 
 
@@ -18,6 +19,7 @@ class Step(Workspace):
     def __init__(self, connection: Connection, info: StepInfo) -> None:
         super().__init__(connection, info.sandbox, info.id)
         self.id, self.info = info.id, info
+        self.desktop = Desktop(connection, info.sandbox, info.id)
         self._route = _wire.route("steps", info.id)
 
     def __repr__(self) -> str:
