@@ -20,7 +20,7 @@ const (
 	// MaxApps is how many different apps one display can have.
 	MaxApps = 16
 	// launchPatience is how long a launch waits for a window, and handOverPatience how long once its program has ended well.
-	launchPatience, handOverPatience = 30 * time.Second, time.Second
+	launchPatience, handOverPatience = time.Minute, time.Second
 	pollInterval                     = 50 * time.Millisecond
 )
 

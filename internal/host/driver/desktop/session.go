@@ -17,7 +17,7 @@ import (
 
 const (
 	displayScope = "display"
-	// callPatience bounds every call to the display, and its start.
+	// callPatience bounds every call to the display but its start, which takes long on a busy worker and ends with its caller.
 	callPatience = time.Minute
 )
 
@@ -44,7 +44,6 @@ func (s *session) failIfSlow() (stop func() bool) {
 
 // start has decide answer the display's questions for as long as that lasts.
 func (s *session) start(decide func(screen.Transfer) bool) error {
-	defer s.failIfSlow()()
 	_, err := s.annex.Scopes().OpenScope(s.ctx, &pb.OpenScopeRequest{Step: displayScope, Files: []*pb.FileRule{
 		{Path: screen.SocketDir, Read: true, Write: true}, {Path: screen.SharedDir, Read: true, Write: true},
 	}})
@@ -104,7 +103,9 @@ func (s *session) call(request screen.Request) (reply screen.Reply, err error) {
 	if s.ctx.Err() != nil {
 		return reply, context.Cause(s.ctx)
 	}
-	defer s.failIfSlow()()
+	if request.Op != screen.Start {
+		defer s.failIfSlow()()
+	}
 	if err := s.line.Call(request, &reply); err != nil {
 		_ = sleep(s.ctx, time.Second) // the display's last words say more
 		s.fail(err)
