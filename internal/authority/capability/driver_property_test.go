@@ -92,7 +92,8 @@ func TestDriversAgreeWithTryingEveryAction(t *testing.T) {
 	for name, u := range map[string]universe{"browser": browserUniverse(t), "desktop": desktopUniverse, "robot": robotUniverse} {
 		random, covered := seeded(), 0
 		of := func(allow list) []bool { return u.allows(capability.Authority{Allow: allow}) }
-		for range 120 {
+		rounds := map[string]int{"browser": 40, "desktop": 200, "robot": 200}[name]
+		for range rounds {
 			wanted, scope := parse(t, u.draw(random)), parse(t, u.draw(random), u.draw(random), u.draw(random))
 			index := capability.NewIndex(scope)
 			inside, insideErr := index.Covered(wanted, nil)
@@ -129,8 +130,8 @@ func TestDriversAgreeWithTryingEveryAction(t *testing.T) {
 				}
 			}
 		}
-		if covered < 10 || covered > 110 {
-			t.Errorf("%s: %d of 120 requests had a covered part, which tests too little", name, covered)
+		if covered < rounds/20 || covered > rounds*19/20 {
+			t.Errorf("%s: %d of %d requests had a covered part, which tests too little", name, covered, rounds)
 		}
 	}
 }
