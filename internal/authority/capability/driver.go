@@ -160,7 +160,7 @@ func (x *Index) forbidsAllOfDriver(c Capability, work *meter) bool {
 func (x *Index) overlappingDrivers(c Capability) []*entry {
 	return x.driversWhere(c.Type, func(e Capability) bool {
 		if c.Type == Robot {
-			return e.Arm == c.Arm && slices.ContainsFunc(c.Workspace, func(b Box) bool { return slices.ContainsFunc(e.Workspace, b.meets) })
+			return e.Arm == c.Arm && slices.ContainsFunc(c.Workspace, func(b Box) bool { return slices.ContainsFunc(e.Workspace, b.Meets) })
 		}
 		return slices.ContainsFunc(c.Actions, func(action string) bool { return slices.Contains(e.Actions, action) }) &&
 			(slices.ContainsFunc(c.Apps, e.namesApp) || slices.ContainsFunc(e.Apps, c.namesApp))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,7 +24,7 @@ func Describe(a ledger.Action) string {
 	what := cmp.Or(a.Method, a.Protocol) + " " + place
 	switch {
 	case a.IsDriven():
-		return strings.TrimSpace(a.Protocol + " " + a.Method + " " + cmp.Or(a.App, a.Arm, place))
+		return strings.Join(slices.DeleteFunc([]string{a.Protocol, a.Method, a.App, a.Arm, place}, func(word string) bool { return word == "" }), " ")
 	case a.Tool != "":
 		what = "mcp " + place + " " + a.Tool
 	case a.MCP != "":

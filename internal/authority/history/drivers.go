@@ -20,7 +20,7 @@ func IsBrowsing(a ledger.Action) bool { return a.Driver == string(capability.Bro
 // AsDriven returns an action in the terms of the driver whose capabilities decide it, if the ledger tells those.
 // Besides a driver's own, they are a connection to an arm's gate, and a browser's request that was denied as some action.
 func AsDriven(a ledger.Action) (ledger.Action, bool) {
-	arm, isGate := strings.CutSuffix(a.Host, ".robot"+capability.DriverDomain)
+	arm, isGate := strings.CutSuffix(a.Host, capability.ArmHost(""))
 	switch {
 	case a.IsDriven():
 	case isGate && a.Driver == "":

@@ -60,7 +60,7 @@ type cut struct {
 }
 
 func isObserved(e ledger.Entry) bool {
-	return e.Kind == ledger.Use || e.Kind == ledger.Denial || e.Kind == ledger.Throttled
+	return e.Kind == ledger.Use || e.Kind == ledger.Denial || e.Kind == ledger.Throttled || e.Kind == ledger.ArmStopped
 }
 
 // follows goes by time for what a host observed, which reaches the ledger late.

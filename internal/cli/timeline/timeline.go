@@ -66,7 +66,7 @@ func (t *timeline) show(e ledger.Entry) {
 		t.out.Linef("%s", day)
 	}
 	switch e.Kind {
-	case ledger.Use, ledger.Denial, ledger.Throttled:
+	case ledger.Use, ledger.Denial, ledger.Throttled, ledger.ArmStopped:
 		t.action(e)
 	default:
 		t.heading = ""
@@ -181,7 +181,7 @@ func (t *timeline) action(e ledger.Entry) {
 	case e.IsInbound():
 		t.line(e, "  served %s, over %s", history.Describe(e.Action), e.Method)
 	case e.IsDriven():
-		t.line(e, "  did %s%s", history.Describe(e.Action), explain(e.Action))
+		t.driven(e)
 	case e.Credential:
 		t.line(e, "  used %s, with a credential", history.Describe(e.Action))
 	default:
