@@ -30,8 +30,6 @@ func (b Box) Meets(other Box) bool {
 	return b.holdsOnEachAxis(func(i int) bool { return b.Min[i] < other.Max[i] && other.Min[i] < b.Max[i] })
 }
 
-func (b Box) meets(other Box) bool { return b.Meets(other) }
-
 func (b Box) clippedTo(other Box) Box {
 	for i := range b.Min {
 		b.Min[i], b.Max[i] = max(b.Min[i], other.Min[i]), min(b.Max[i], other.Max[i])
