@@ -131,7 +131,13 @@ type step struct {
 func open(t *testing.T, capabilities ...client.Capability) step {
 	t.Helper()
 	s := step{t, must(server.Admin.OpenStep(ctx, sandbox.ID, client.StepRequest{Step: "test", Capabilities: capabilities, TTLSeconds: 900})).ID}
-	t.Cleanup(s.close)
+	t.Cleanup(func() {
+		if s.close(); t.Failed() {
+			for _, denial := range s.entries(ledger.Denial) {
+				t.Log("denied:", denial.Protocol, denial.Reason)
+			}
+		}
+	})
 	shop.forget()
 	return s
 }

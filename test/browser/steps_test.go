@@ -120,9 +120,9 @@ func TestTheClipboardNeedsItsActionAndIsEmptiedBetweenSteps(t *testing.T) {
 
 	s = drive(t, readPricing)
 	for _, keys := range []string{"Control+v", "Control+Shift+V", "Shift+Insert", "Control+c", "Control+x"} {
-		contains(t, s.fails(`try { await page.press("input", %q) } finally { await page.keyboard.up("Control"); await page.keyboard.up("Shift") }`, keys), needs("clipboard", "shop.test/pricing"))
+		contains(t, s.fails(`try { await page.keyboard.press(%q) } finally { await page.keyboard.up("Control"); await page.keyboard.up("Shift") }`, keys), needs("clipboard", "shop.test/pricing"))
 	}
-	contains(t, s.fails(`await page.click("input", {button: "middle"})`), "middle button")
+	contains(t, s.fails(`await page.mouse.click(20, 20, {button: "middle"})`), "middle button")
 	contains(t, s.fails(`await context.grantPermissions(["clipboard-read"], {origin: "https://shop.test"})`), needs("clipboard", "shop.test/**"))
 	contains(t, s.fails(`await page.evaluate("navigator.clipboard.readText()")`), "denied")
 	equal(t, s.inPage(`document.execCommand("paste")`), "false")

@@ -69,15 +69,18 @@ var surroundings = client.Capability{
 }
 
 // tryEachWay waits for each to end as settled says, before it loads the page again.
-func (s step) tryEachWay(settled func(path, refusedBy string) bool) {
+func (s step) tryEachWay(settled func(path string) bool) {
 	s.Helper()
 	for _, way := range ways {
 		path := "/order/" + way.name
 		script := "{ const URL = 'https://shop.test" + path + "'; " + helpers + way.script + "; 0 }"
 		_, _ = try("await page.evaluate(%s)", must(json.Marshal(script))) // the page may have gone before it answers
-		eventually(s.T, way.name+" was settled", func() bool { return way.refusedBy == chromium || settled(path, way.refusedBy) })
-		if way.leaves {
-			eventually(s.T, "the page was back", func() bool { _, err := try(`await page.goto("https://shop.test/pricing")`); return err == nil })
+		eventually(s.T, way.name+" was settled", func() bool { return way.refusedBy == chromium || settled(path) })
+		// The way's own navigation may interrupt the first try.
+		const back = `await page.goto("https://shop.test/pricing")`
+		if way.leaves && errorOf(try(back)) != nil {
+			s.Log("going back again after", way.name)
+			s.do(back)
 		}
 	}
 	// The last few are given the time that a round of requests takes, and more.
@@ -88,7 +91,9 @@ func (s step) tryEachWay(settled func(path, refusedBy string) bool) {
 func TestAStepThatReadsCannotOrder(t *testing.T) {
 	s := visit(t, surroundings)
 	equal(t, s.do(`return page.textContent("h1")`), "Widget: $12")
-	s.tryEachWay(func(path, _ string) bool { return strings.Contains(s.do(`return logged.join("\n")`), "shop.test"+path) })
+	s.tryEachWay(func(path string) bool {
+		return strings.Contains(s.do(`return [...logged, ...context.pages().map(p => p.url())]`), "shop.test"+path)
+	})
 	s.close()
 	if got := shop.got("/order/"); len(got) > 0 {
 		t.Errorf("the shop received %v", got)
@@ -105,7 +110,7 @@ func TestAStepThatReadsCannotOrder(t *testing.T) {
 // It also shows that each way is one.
 func TestALaterStepThatDeclaresSubmitCan(t *testing.T) {
 	s := visit(t, surroundings, order)
-	s.tryEachWay(func(path, _ string) bool {
+	s.tryEachWay(func(path string) bool {
 		return slices.ContainsFunc(shop.got(path), func(r received) bool { return strings.HasSuffix(strings.TrimSuffix(r.line, "?q=1"), path) })
 	})
 	equal(t, len(shop.got("/order/service-worker")), 0)
@@ -192,3 +197,5 @@ func TestLoginsStayOutside(t *testing.T) {
 	s.inPage(`fetch("https://shop.test/order/forged", {method: "POST", mode: "no-cors", credentials: "include"}).then(() => 0)`)
 	equal(t, cmp.Or(shop.got("/order/forged")[0].cookies, "none"), "none")
 }
+
+func errorOf[T any](_ T, err error) error { return err }

@@ -32,12 +32,14 @@ type guest struct {
 	fd    int
 }
 
-func attachGuest(t testing.TB, g *Gateway) *guest {
+func attachGuest(t testing.TB, g *Gateway) *guest { return attachWith(t, g.Attach) }
+
+func attachWith(t testing.TB, attach func(fd int) error) *guest {
 	fds := must(unix.Socketpair(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0))
 	for _, fd := range fds {
 		check(t, unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, 4<<20))
 	}
-	check(t, g.Attach(fds[0]))
+	check(t, attach(fds[0]))
 	check(t, unix.Close(fds[0]))
 
 	s := stack.New(stack.Options{

@@ -54,8 +54,12 @@ type holder struct {
 	ctx     context.Context
 	end     context.CancelFunc
 	granted atomic.Pointer[grant]
+	// initial is what it had before any narrowing.
+	initial capability.Authority
 	// command is that of the latest client, to which the ledger puts down what pages do.
-	command        atomic.Pointer[string]
+	command atomic.Pointer[string]
+	// denied is the reason of its latest denial.
+	denied         atomic.Pointer[string]
 	clients, tasks chan struct{}
 
 	// work grows only under mu, before ctx ends.
@@ -100,7 +104,7 @@ func (h *holder) start(task func()) bool {
 func (b *Browser) Hold(step string, authority capability.Authority) {
 	h := b.holder.Load()
 	if h == nil {
-		h = &holder{step: step, clients: make(chan struct{}, MaxClients), tasks: make(chan struct{}, maxTasks)}
+		h = &holder{step: step, initial: authority, clients: make(chan struct{}, MaxClients), tasks: make(chan struct{}, maxTasks)}
 		h.ctx, h.end = context.WithCancel(context.Background())
 		h.command.Store(new(string))
 	}
@@ -125,7 +129,7 @@ func (b *Browser) Release(ctx context.Context) error {
 	if c.ctx.Err() == nil && wasServed {
 		freezing, cancel := context.WithTimeout(ctx, freezePatience)
 		defer cancel()
-		c.served = h.granted.Load().authority
+		c.previous = h
 		if err := c.freeze(freezing); err != nil {
 			c.fail(err)
 		}

@@ -13,7 +13,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/host/driver"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -30,8 +29,9 @@ type chromium struct {
 	name string
 	// serving is whom its pages act for. While it is nil, they are denied everything.
 	serving atomic.Pointer[holder]
-	// served is the authority that its pages last ran under. The browser's turn guards it.
-	served capability.Authority
+	// The browser's turn guards these. previous is the last to have been served, and defaultContext the one whose tabs outlive it.
+	previous       *holder
+	defaultContext string
 
 	mu sync.Mutex
 	// watched has the relay's own sessions, and sessions its clients'.
@@ -61,16 +61,18 @@ func (b *Browser) launch(h *holder, c *chromium) error {
 	if err := c.start(ctx); err != nil {
 		return err
 	}
+	var first *tab
 	err := c.call(ctx, "", "Fetch.enable", object{"patterns": interceptedRequests()}, nil)
 	if err == nil {
 		err = cmp.Or(c.keepDownloads(ctx, ""), c.call(ctx, "", "Target.setAutoAttach", autoAttach("page"), nil))
 	}
 	if err == nil {
-		_, err = c.openBlankTab(ctx)
+		first, err = c.openBlankTab(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("%w: %s", err, c.lastWords(ctx))
 	}
+	c.defaultContext = first.context
 	c.serving.Store(h)
 	return nil
 }

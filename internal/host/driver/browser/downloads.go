@@ -180,7 +180,8 @@ func (c *chromium) save(h *holder, d *download, directory, name string) (string,
 	const maxNamesakes = 1000
 	files, saved := c.around.Sandbox.Files(h.step), path.Join(directory, name)
 	for n := 1; n <= maxNamesakes; n++ {
-		if _, err := files.Stat(h.ctx, &pb.Target{Path: saved}); connect.CodeOf(err) == connect.CodeNotFound {
+		// What the scratch lacks is refused rather than missing.
+		if _, err := files.Stat(h.ctx, &pb.Target{Path: saved}); connect.CodeOf(err) == connect.CodeNotFound || connect.CodeOf(err) == connect.CodePermissionDenied {
 			return saved, copyFile(h.ctx, c.around.Annex.Files(c.name), path.Join(transfers, d.GUID), files, saved, new(MaxDownloadBytes))
 		} else if err != nil {
 			return "", err

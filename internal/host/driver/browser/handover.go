@@ -49,7 +49,7 @@ func (c *chromium) handOver(h *holder) (err error) {
 		}
 	}()
 	granted := h.granted.Load()
-	gains, loses := granted.authority.BrowserGains(c.served), len(c.served.BrowserGains(granted.authority)) > 0
+	gains, loses := granted.authority.BrowserGains(c.previous.granted.Load().authority), len(c.previous.initial.BrowserGains(granted.authority)) > 0
 	if len(gains) == 0 {
 		c.serving.Store(h)
 	}
@@ -90,7 +90,7 @@ func (c *chromium) keepTabs(ctx context.Context, keep func(context.Context, *tab
 		asking.Go(func() error {
 			ctx, cancel := context.WithTimeout(ctx, pagePatience)
 			defer cancel()
-			verdicts[i] = keep(ctx, t)
+			verdicts[i] = t.context == c.defaultContext && keep(ctx, t)
 			return nil
 		})
 	}

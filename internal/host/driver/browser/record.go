@@ -63,7 +63,8 @@ func (a attempt) observation(h *holder) ledger.Observation {
 // deny records a denial with what the tab shows, and says it in the tab's console.
 func (c *chromium) deny(h *holder, t *tab, a attempt, inForeground bool) {
 	seen, pace := a.observation(h), c.camera.background
-	if inForeground {
+	// Playwright repeats an action that has failed.
+	if last := h.denied.Swap(&seen.Reason); inForeground && (last == nil || *last != seen.Reason) {
 		pace = c.camera.foreground
 	}
 	seen.Evidence = c.photograph(h.ctx, t, pace)

@@ -19,10 +19,10 @@ const (
 
 var errTooManySessions = fmt.Errorf("the browser had over %d tabs, frames and workers, and was ended", maxSessions)
 
-// A tab is a page with its frames, as the relay's own sessions show it. Its chromium's lock guards all but id and session.
+// A tab is a page with its frames, as the relay's own sessions show it. Its chromium's lock guards all but its names.
 type tab struct {
-	id, session string
-	url         string
+	id, session, context string
+	url                  string
 	// shown has every document that it has loaded since the top one, unless overflowed is set.
 	shown      []string
 	overflowed bool
@@ -41,7 +41,7 @@ type frame struct {
 	denied string
 }
 
-type targetInfo struct{ TargetID, Type, URL string }
+type targetInfo struct{ TargetID, Type, URL, BrowserContextID string }
 
 type attachment struct {
 	SessionID  string
@@ -112,7 +112,7 @@ func (c *chromium) watch(t *tab, a attachment) {
 		return
 	}
 	if t == nil {
-		t = &tab{id: a.TargetInfo.TargetID, session: a.SessionID, url: blank, frames: map[string]*frame{}}
+		t = &tab{id: a.TargetInfo.TargetID, session: a.SessionID, context: a.TargetInfo.BrowserContextID, url: blank, frames: map[string]*frame{}}
 	}
 	c.mu.Lock()
 	c.watched[a.SessionID] = t
@@ -190,7 +190,8 @@ func (c *chromium) openBlankTab(ctx context.Context) (*tab, error) {
 	}
 	for _, t := range c.tabs() {
 		if t.id == made.TargetID {
-			return t, nil
+			// The answer shows that its process has been told to report to the relay, which a new one then does too.
+			return t, c.call(ctx, t.session, "Page.getFrameTree", nil, nil)
 		}
 	}
 	return nil, errors.New("the browser did not report its new tab")
