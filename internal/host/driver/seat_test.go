@@ -135,8 +135,8 @@ func TestAWatcherSaysWhenItsAnnexIsTheHolders(t *testing.T) {
 	want(t, online(), "")
 	f.online = true
 	want(t, online(), "first")
-	want(t, string(f.Witness("first", ledger.Action{}).Screenshot), "first")
-	want(t, string(f.Witness("earlier", ledger.Action{}).Screenshot), "")
+	want(t, string(f.Seat.Witness("first", ledger.Action{}).Screenshot), "first")
+	want(t, string(f.Seat.Witness("earlier", ledger.Action{}).Screenshot), "")
 	f.Cut("first")
 	_, isOnline := f.Online()
 	want(t, isOnline, false)

@@ -134,8 +134,8 @@ func (c *chromium) park(ctx context.Context, t *tab, granted *grant, gains []str
 	var history struct {
 		CurrentIndex int
 		Entries      []struct {
-			ID  int
-			URL string
+			ID                  int
+			URL, TransitionType string
 		}
 	}
 	if c.call(ctx, t.session, "Page.getNavigationHistory", nil, &history) != nil {
@@ -151,7 +151,7 @@ func (c *chromium) park(ctx context.Context, t *tab, granted *grant, gains []str
 	}
 	entry := history.Entries[history.CurrentIndex]
 	request, err := requestOf("GET", entry.URL)
-	if err != nil || !slices.Equal(gains, []string{request.Host}) || !granted.mayOpen(entry.URL) {
+	if err != nil || entry.TransitionType == "form_submit" || !slices.Equal(gains, []string{request.Host}) || !granted.mayOpen(entry.URL) {
 		return false
 	}
 	// Leaving by script keeps the tab in its process, which notes the values before it reports having left.
