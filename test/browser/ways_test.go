@@ -53,7 +53,7 @@ var ways = []struct {
 	{"fetch-later", relay, `fetchLater(URL, {method: "POST", body: "q=1", activateAfter: 0})`, false},
 	{"worker", relay, `new Worker(script(post))`, false},
 	{"shared-worker", relay, `new SharedWorker(script(post))`, false},
-	{"download", relay, `add("<a download href=" + URL + ">x</a>").click()`, true},
+	{"download", relay, `add("<a download href=" + URL + ">x</a>").click()`, false},
 	{"image", gateway, `new Image().src = URL`, false},
 	{"script", gateway, `add("<script src=" + URL + "></script>")`, false},
 	{"websocket", gateway, `new WebSocket(URL.replace("http", "ws"))`, false},
@@ -74,13 +74,11 @@ func (s step) tryEachWay(settled func(path string) bool) {
 	for _, way := range ways {
 		path := "/order/" + way.name
 		script := "{ const URL = 'https://shop.test" + path + "'; " + helpers + way.script + "; 0 }"
-		_, _ = try("await page.evaluate(%s)", must(json.Marshal(script))) // the page may have gone before it answers
+		// A page that leaves may do so before it answers.
+		s.do(`await Promise.all([%t && page.waitForEvent("load"), page.evaluate(%s).catch(() => {})])`, way.leaves, must(json.Marshal(script)))
 		eventually(s.T, way.name+" was settled", func() bool { return way.refusedBy == chromium || settled(path) })
-		// The way's own navigation may interrupt the first try.
-		const back = `await page.goto("https://shop.test/pricing")`
-		if way.leaves && errorOf(try(back)) != nil {
-			s.Log("going back again after", way.name)
-			s.do(back)
+		if way.leaves {
+			s.do(`await page.goto("https://shop.test/pricing")`)
 		}
 	}
 	// The last few are given the time that a round of requests takes, and more.
@@ -197,5 +195,3 @@ func TestLoginsStayOutside(t *testing.T) {
 	s.inPage(`fetch("https://shop.test/order/forged", {method: "POST", mode: "no-cors", credentials: "include"}).then(() => 0)`)
 	equal(t, cmp.Or(shop.got("/order/forged")[0].cookies, "none"), "none")
 }
-
-func errorOf[T any](_ T, err error) error { return err }

@@ -1,6 +1,7 @@
 package browser
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -102,8 +103,12 @@ func (cl *client) check(c command, s session) attempt {
 	}
 	granted := cl.holder.granted.Load()
 	switch c.method {
-	case "Page.navigate", "Target.createTarget":
-		return granted.checkDestination(param[string](c, "url"))
+	case "Page.navigate", "Page.reload", "Page.navigateToHistoryEntry", "Target.createTarget":
+		a := granted.checkDestination(param[string](c, "url"))
+		if a.denial == nil {
+			cl.noteDriven(cmp.Or(param[string](c, "frameId"), s.target))
+		}
+		return a
 	case "Target.attachToTarget", "Target.setAutoAttach":
 		if !param[bool](c, "flatten") {
 			denial = refuse("%s needs flatten, since the relay cannot check a message inside another", c.method)

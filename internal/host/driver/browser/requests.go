@@ -16,7 +16,7 @@ import (
 )
 
 // reasonPatience is how long a navigation waits to hear whether a form began it, which another process reports.
-const reasonPatience = 100 * time.Millisecond
+const reasonPatience = 2 * time.Second
 
 // interceptedRequests leaves to the gateway the images, scripts, styles, fonts and media, which can only be GETs.
 func interceptedRequests() (patterns []object) {
@@ -183,23 +183,37 @@ func (c *chromium) decide(h *holder, p paused) {
 
 // isByForm knows a GET form from a link. Script can ask for the same URL in other ways, so this is no boundary.
 func (c *chromium) isByForm(ctx context.Context, p paused) (isForm bool) {
-	if !p.isDocument() || p.RedirectedRequestID != "" || !strings.Contains(p.Request.URL, "?") {
+	if !p.isDocument() || p.RedirectedRequestID != "" {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, reasonPatience)
 	defer cancel()
-	_ = await(ctx, func() bool { // a reload, or a new tab, is never reported
+	_ = await(ctx, func() bool { // script's going back is never reported
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		t := c.tabWithLocked(p.FrameID)
-		if t == nil || t.frames[p.FrameID].requested != p.Request.URL {
-			return false
+		mayBeForm := strings.Contains(p.Request.URL, "?")
+		if t == nil {
+			return !mayBeForm
 		}
 		f := t.frames[p.FrameID]
-		isForm, f.requested = f.isForm, ""
+		isReported, isNewTab := f.requested == p.Request.URL, p.FrameID == t.id && t.url == blank
+		if mayBeForm && !isReported && !f.isDriven && !isNewTab {
+			return false
+		}
+		isForm, f.requested, f.isDriven = isReported && f.isForm, "", false
 		return true
 	})
 	return isForm
+}
+
+// noteDriven spares a navigation that a client has asked for the wait for its reason.
+func (c *chromium) noteDriven(frameID string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if t := c.tabWithLocked(frameID); t != nil {
+		t.frames[frameID].isDriven = true
+	}
 }
 
 // denialPage has an origin of its own, or a client's script could read the cookies and storage of the site that was denied.

@@ -37,6 +37,8 @@ type frame struct {
 	// requested is where it last set out for, and isForm whether by submitting one.
 	requested string
 	isForm    bool
+	// isDriven is set from a client's command to navigate until the request.
+	isDriven bool
 	// denied is the URL for which it was last given a denial's page.
 	denied string
 }
@@ -66,7 +68,7 @@ func (t *tab) frame(id string) *frame {
 func (t *tab) load(frameID, url string) {
 	f := t.frame(frameID)
 	isDenial := f.denied != "" && f.denied == url
-	if f.denied = ""; frameID == t.id {
+	if f.denied, f.isDriven = "", false; frameID == t.id {
 		t.url, t.showsDenial, t.shown, t.overflowed, t.frames = url[:min(len(url), maxURLBytes)], isDenial, nil, false, map[string]*frame{t.id: f}
 	}
 	switch {
@@ -101,6 +103,7 @@ func (c *chromium) onPageEvent(t *tab, event message) {
 			t.load(p.Frame.ID, p.Frame.URL)
 		} else if t != nil {
 			f := t.frame(p.FrameID)
+			f.isDriven = false
 			f.requested, f.isForm = withoutFragment(p.URL[:min(len(p.URL), maxURLBytes)]), p.Reason == "formSubmissionGet"
 		}
 	}
