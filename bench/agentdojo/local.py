@@ -21,7 +21,10 @@ def writ_server() -> Iterator[tuple[str, str]]:
     """Gives the URL, and an administrator's key."""
     with (
         tempfile.TemporaryDirectory(prefix="writ-evals-") as data,
-        subprocess.Popen([WRIT, "serve", "--listen", "127.0.0.1:0", "--data", data], stdout=subprocess.PIPE, text=True) as serve,
+        # In a session of its own, so that after Ctrl-C it is still there to delete the sandboxes.
+        subprocess.Popen(
+            [WRIT, "serve", "--listen", "127.0.0.1:0", "--data", data], stdout=subprocess.PIPE, text=True, start_new_session=True
+        ) as serve,
     ):
         try:
             assert serve.stdout is not None
