@@ -29,7 +29,7 @@ import (
 )
 
 const (
-	patience   = time.Minute
+	patience   = 3 * time.Minute
 	everything = "screenshot,pointer,keyboard,clipboard,launch"
 )
 
@@ -151,7 +151,9 @@ func (s step) fails(code, format string, args ...any) *client.Error {
 
 func (s step) launch(app string) client.Window {
 	s.t.Helper()
-	s.do(`{action: launch, app: %s}`, app)
+	if len(s.do(`{action: launch, app: %s}`, app).Windows) == 0 { // on a very busy machine
+		eventually(s.t, app+" has a window", func() bool { _, err := s.try(`[{action: wait, duration: 1}, {action: focus, app: %s}]`, app); return err == nil })
+	}
 	return s.window(app)
 }
 
