@@ -125,7 +125,8 @@ func (d *display) inject(events []screen.Event) error {
 			return err
 		}
 	}
-	return d.send(events)
+	d.send(events)
+	return nil
 }
 
 // steerFocus focuses what is clicked, and keeps keys that go with a click from every other app.
@@ -142,17 +143,13 @@ func (d *display) steerFocus(aimed aim, presses bool) error {
 	return err
 }
 
-func (d *display) send(events []screen.Event) error {
+func (d *display) send(events []screen.Event) {
 	for _, event := range events {
 		if event.Keysym == 0 {
 			d.set(input{xproto.ButtonPress, event.Button}, event.Down)
 			continue
 		}
-		key, err := d.keyboard.find(d.x, event.Keysym)
-		if err != nil {
-			return err
-		}
-		shift := input{xproto.KeyPress, d.keyboard.shift}
+		key, shift := d.keyboard.find(d.x, event.Keysym), input{xproto.KeyPress, d.keyboard.shift}
 		if event.Down && key.isShifted && !slices.Contains(d.held, shift) {
 			d.set(shift, true)
 			d.set(input{xproto.KeyPress, key.code}, true)
@@ -161,7 +158,6 @@ func (d *display) send(events []screen.Event) error {
 			d.set(input{xproto.KeyPress, key.code}, event.Down)
 		}
 	}
-	return nil
 }
 
 func (d *display) set(in input, down bool) {
@@ -210,9 +206,9 @@ func (d *display) reset() error {
 	for mask, keysym := range map[uint16]uint32{xproto.ModMaskLock: capsLock, xproto.ModMask2: numLock} {
 		if pointer.Mask&mask != 0 {
 			d.grabKeyboard(d.root)
-			err = errors.Join(err, d.send([]screen.Event{{Keysym: keysym, Down: true}, {Keysym: keysym}}))
+			d.send([]screen.Event{{Keysym: keysym, Down: true}, {Keysym: keysym}})
 			xproto.UngrabKeyboard(d.x, xproto.TimeCurrentTime)
 		}
 	}
-	return err
+	return nil
 }

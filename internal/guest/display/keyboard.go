@@ -68,19 +68,17 @@ func (k *keyboard) load(x *xgb.Conn) error {
 // awaitSpares returns when one injection cannot take a key that has not rested.
 func (k *keyboard) awaitSpares() { time.Sleep(spareRest - time.Since(k.spares[screen.MaxKeys-1].used)) }
 
-func (k *keyboard) find(x *xgb.Conn, keysym uint32) (key, error) {
+func (k *keyboard) find(x *xgb.Conn, keysym uint32) key {
 	if found, known := k.layout[keysym]; known {
-		return found, nil
+		return found
 	}
 	at := slices.IndexFunc(k.spares, func(s spare) bool { return s.keysym == keysym })
 	if at < 0 {
 		at = 0
 		both := []xproto.Keysym{xproto.Keysym(keysym), xproto.Keysym(keysym)}
-		if err := xproto.ChangeKeyboardMappingChecked(x, 1, xproto.Keycode(k.spares[at].code), 2, both).Check(); err != nil {
-			return key{}, err
-		}
+		xproto.ChangeKeyboardMapping(x, 1, xproto.Keycode(k.spares[at].code), 2, both)
 	}
 	code := k.spares[at].code
 	k.spares = append(slices.Delete(k.spares, at, at+1), spare{code, keysym, time.Now()})
-	return key{code: code}, nil
+	return key{code: code}
 }

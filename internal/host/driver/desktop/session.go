@@ -17,6 +17,7 @@ import (
 
 const (
 	displayScope = "display"
+	crashed      = "the desktop has crashed, and its apps are gone; the next action starts a new one"
 	// callPatience bounds every call to the display but its start, which takes long on a busy worker and ends with its caller.
 	callPatience = time.Minute
 )
@@ -136,7 +137,7 @@ func (t *task) withDisplay(work func() error) error {
 	if err := t.requireStep(); err != nil {
 		return err
 	}
-	outcome := "the desktop has crashed, and its apps are gone; the next action starts a new one"
+	outcome := crashed
 	if t.display = t.session.Load(); t.display == nil {
 		t.display = newSession(t.Annex)
 		t.session.Store(t.display)
@@ -157,7 +158,9 @@ func (t *task) withDisplay(work func() error) error {
 	if err := t.display.close(closing); err != nil {
 		return fmt.Errorf("the desktop's guest has failed, which ends the sandbox with this step: %w", err)
 	}
-	t.session.Store(nil)
+	if outcome != crashed || t.requireStep() == nil { // else nobody hears of it, and the next caller must
+		t.session.Store(nil)
+	}
 	return problemf(http.StatusServiceUnavailable, "desktop_failed", "%s: %.500s", outcome, context.Cause(t.display.ctx))
 }
 
