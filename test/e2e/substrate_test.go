@@ -175,3 +175,17 @@ func TestAnImageStartsBesideAnAnnexAndAgainFromItsFiles(t *testing.T) {
 	request := client.SandboxRequest{Snapshot: must(b.CreateSnapshot(ctx, b.ID))(t).ID, FromFiles: true, Policy: putPolicy(t, s, all)}
 	equal(t, newBoxOn(t, s, request).run("", "echo /opt/* $(</opt/kept)"), "/opt/kept oldnew")
 }
+
+func TestFilesButNotMemoryPassBetweenSubstrates(t *testing.T) {
+	needsVM(t)
+	s := ownServer(t)
+	b := newBoxOn(t, s, client.SandboxRequest{})
+	joinWorker(t, s, "other", "--substrate", identity.GVisor)
+	refused(t, errorOf(b.Move(ctx, b.ID, client.Placement{Worker: "other"})), "snapshot_incompatible")
+	for _, worker := range []string{"other", "local"} {
+		b.run("", "echo -n "+b.state().Execution.Substrate+", >>/work/trail")
+		b.pause()
+		must(b.Resume(ctx, b.ID, client.Resumption{Worker: worker, FromFiles: true}))(t)
+	}
+	equal(t, b.run("", "echo $(</work/trail)"), "firecracker,gvisor,")
+}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"path"
@@ -97,7 +98,10 @@ func (s *fileServer) serve(guest *net.UnixConn) error {
 // BecomeFileServer does not return if this process was started as one.
 func BecomeFileServer() {
 	if len(os.Args) == 2 && os.Args[0] == fileServerName && os.Getppid() == 1 {
-		fmt.Fprintln(os.Stderr, "the file server:", serveFiles(os.Args[1]))
+		// When the host has gone, its own last line must stay the log's.
+		if err := serveFiles(os.Args[1]); !errors.Is(err, io.EOF) {
+			fmt.Fprintln(os.Stderr, "the file server:", err)
+		}
 		os.Exit(1)
 	}
 }
