@@ -63,7 +63,7 @@ func run(bin, runsc, only string, rounds int) (err error) {
 		{"pause-large", func() error { return b.pause(bare, 512) }},
 		{"e2b", func() error { return b.throughE2B(e2bSandbox.command) }},
 		{"transfer", func() error { return b.throughE2B(e2bSandbox.transfer) }},
-		{"image", b.imageSize}, {"move", b.move}, {"grants", b.grantChecks}, {"idle", b.idle},
+		{"page", b.pageLoad}, {"image", b.imageSize}, {"move", b.move}, {"grants", b.grantChecks}, {"idle", b.idle},
 		{"revocation", b.revocation}, {"decision", b.decision}, {"verification", b.verification}, {"click", b.click}, {"scale", b.scale},
 	} {
 		if only != "" && !slices.Contains(strings.Split(only, ","), measurement.name) {
