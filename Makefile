@@ -34,6 +34,7 @@ test-all: build
 	test/services $(MAKE) test
 	$(MAKE) test-clients test-browser test-python test-evals test-e2b test-desktop test-rootless demo
 	MOVES=10 examples/move/run
+	examples/eval/run
 	$(MAKE) test-kubernetes
 
 test-clients: build

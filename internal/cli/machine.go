@@ -85,7 +85,7 @@ type PrivateOptions struct {
 	// Image becomes the template "image", unless it is empty. Progress is told of its pull.
 	Image    string
 	Progress func(format string, args ...any)
-	// Unattended is for a caller that answers escalations and keeps ledgers itself. No other command finds it, and it has no Approver.
+	// Unattended is for a caller that stores secrets, answers escalations and keeps ledgers itself. No other command finds it, and it has no Approver.
 	Unattended bool
 	// Snapshots lets its sandboxes be saved, which makes it start a little later.
 	Snapshots bool

@@ -52,7 +52,7 @@ type PrivateOptions struct {
 	// Image becomes PrivateTemplate, unless it is empty. Progress is told of its pull.
 	Image    string
 	Progress func(format string, args ...any)
-	// Unattended is for a caller that answers escalations and keeps ledgers itself. No other command finds it, and it has no Approver.
+	// Unattended is for a caller that stores secrets, answers escalations and keeps ledgers itself. No other command finds it, and it has no Approver.
 	Unattended bool
 	// Snapshots lets its sandboxes be saved, which makes it start a little later.
 	Snapshots bool
@@ -166,7 +166,7 @@ func (p *Private) start(ctx context.Context, options PrivateOptions) error {
 	}
 	err = p.node.openPlane(ctx, p.dir, control.Config{
 		MasterKey: filepath.Join(filepath.Dir(p.dir), masterKeyFile),
-		Local:     &catalog.Local{LookupEnv: options.LookupEnv, PolicyDir: options.PolicyDir},
+		Local:     &catalog.Local{LookupEnv: options.LookupEnv, PolicyDir: options.PolicyDir, HasSecrets: options.Unattended},
 	})
 	if err == nil {
 		err = p.node.startOwnWorker(ctx, credentials, workerConfig, Listening{Listen: loopback})

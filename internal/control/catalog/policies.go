@@ -32,6 +32,8 @@ type Local struct {
 	LookupEnv func(name string) (string, bool)
 	// PolicyDir is what a relative ca_file is relative to.
 	PolicyDir string
+	// HasSecrets is set if its caller stores secrets, as a harness does to run a server's policy unchanged.
+	HasSecrets bool
 }
 
 // PutPolicy stores a document. Its version rises only if its meaning has changed.

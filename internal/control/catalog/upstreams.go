@@ -68,9 +68,9 @@ func (c Catalog) checkCredential(credential *policy.Credential) error {
 	case credential == nil || credential.Token != nil:
 	case c.Local == nil && credential.Env != "":
 		return errors.New("env works only under writ run; store the value as a secret")
-	case c.Local != nil && credential.Secret != "":
+	case c.Local != nil && credential.Secret != "" && !c.Local.HasSecrets:
 		return errors.New("writ run has no stored secrets; use env: NAME")
-	case c.Local != nil:
+	case credential.Env != "":
 		_, err := c.fromEnvironment(credential.Env)
 		return err
 	}
