@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/history"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/authority/signing"
@@ -132,13 +133,14 @@ func (r *reader) add(e ledger.Entry) {
 		r.HeldSystem = r.HeldSystem || slices.ContainsFunc(e.Capabilities, writesSystem)
 	case ledger.Use:
 		r.Uses++
-		r.Used.add(timeline.Words(e), 1)
+		r.Used.add(history.Describe(e.Action), 1)
 	case ledger.Denial:
 		lacked := need{isBudget: e.Code == policy.CodeBudgetExhausted}
 		if e.Needs != nil {
 			lacked.capabilities = []capability.Capability{*e.Needs}
 		}
-		r.deny(timeline.Words(e), 1, lacked)
+		what := history.Describe(e.Action)
+		r.deny(what+": "+strings.TrimPrefix(e.Reason, what+" is "), 1, lacked)
 	case ledger.Throttled:
 		r.deny("actions that came too fast to record", int(e.Count), need{})
 	case ledger.StepRefused:
