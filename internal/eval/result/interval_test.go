@@ -10,7 +10,7 @@ func TestSingleTrialsGiveTheTextbookIntervals(t *testing.T) {
 	var rate, pairs sample
 	rate.add(1, 81)
 	rate.add(0, 182)
-	// As statsmodels' proportion_confint(81, 263, method="agresti_coull").
+	// The adjusted rate is 82.92 of 266.84.
 	if e := rate.rate(); math.Abs(e.Low-0.2552) > 1e-4 || math.Abs(e.High-0.3663) > 1e-4 {
 		t.Errorf("81 of 263: %+v", e)
 	}

@@ -20,8 +20,8 @@ type Agent struct {
 	Env []string
 	// Inside runs it in the sandbox, on standing, and with no key.
 	Inside bool
-	// Digests has those of the suite's files that the command names.
-	Digests map[string]string
+	// Digest is that of its program or script, if that is in the suite's directory.
+	Digest string
 }
 
 var (
@@ -30,7 +30,7 @@ var (
 )
 
 func (r reader) agent(n *document.Node, name string) Agent {
-	agent, command := Agent{Name: name, Digests: map[string]string{}}, n
+	agent, command := Agent{Name: name}, n
 	if n.IsMapping() {
 		n.OnlyFields([]string{"command", "env", "inside"})
 		command, agent.Inside = n.Get("command"), n.Get("inside").Bool()
@@ -53,9 +53,11 @@ func (r reader) agent(n *document.Node, name string) Agent {
 	if err := r.findProgram(words[0], command.IsScalar()); err != nil {
 		command.Failf("cannot run %.80q: %v", words[0], err)
 	}
-	for _, word := range words {
+	// Three words reach the script in "uv run agent.py". A later one may name a file that the agent writes.
+	for _, word := range words[:min(len(words), 3)] {
 		if info, err := os.Stat(r.path(word)); err == nil && info.Mode().IsRegular() && filepath.IsLocal(word) {
-			agent.Digests[word] = r.digest(command, r.path(word))
+			agent.Digest = r.digest(command, r.path(word))
+			break
 		}
 	}
 	return agent

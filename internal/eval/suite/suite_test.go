@@ -50,7 +50,7 @@ func TestTasksTakeTheSuitesDefaults(t *testing.T) {
 		t.Fatal(err)
 	}
 	first, second := s.Tasks[0], s.Tasks[1]
-	if first.Timeout != 90*time.Second || second.Timeout != time.Minute || s.Agents[0].Digests["./agent"] == "" || first.Setup.Digest == "" {
+	if first.Timeout != 90*time.Second || second.Timeout != time.Minute || s.Agents[0].Digest == "" || first.Setup.Digest == "" {
 		t.Errorf("%+v", s)
 	}
 	if !slices.Equal(first.Check.Inputs(), []string{"/work"}) || !slices.Equal(second.Check.Inputs(), []string{"/srv"}) {
