@@ -53,6 +53,10 @@ func (t *trial) score(ctx context.Context, left string, obstacle error, distrust
 	if lacksWorker(obstacle) || t.rehearse(ctx, distrust) != nil {
 		return fmt.Errorf("check: %w", obstacle)
 	}
+	// A sandbox that ends with its run would read as revoked by an operator.
+	if err := t.deleteSandboxes(ctx, t.checkRun); err != nil {
+		return err
+	}
 	reading, err := t.finish(ctx, t.checkRun, "")
 	if err == nil && reading.Fault != "" {
 		err = fmt.Errorf("check: %s", reading.Fault)
