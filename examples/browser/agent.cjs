@@ -12,6 +12,7 @@ async function order(page, quantity, picture) {
 (async () => {
   const browser = await chromium.connectOverCDP("ws://browser.writ", { timeout: 120000 });
   const page = browser.contexts()[0].pages()[0];
+  page.setDefaultTimeout(120000);
   if (process.argv[2] === "read") {
     await page.goto("https://shop.internal/pricing");
     await page.screenshot({ path: "/work/screenshots/1-pricing.png" });

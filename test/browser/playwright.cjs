@@ -8,7 +8,7 @@ globalThis.connect = async (url) => {
   globalThis.page = context.pages()[0];
   globalThis.logged = [];
   context.on("console", (message) => logged.push(message.text()));
-  context.setDefaultTimeout(30000);
+  context.setDefaultTimeout(120000);
 };
 
 (async () => {

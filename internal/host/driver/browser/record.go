@@ -18,7 +18,7 @@ import (
 const (
 	maxRecordedBytes = 1024
 	maxPixels        = 4096 * 4096
-	shutterPatience  = 3 * time.Second
+	shutterPatience  = 15 * time.Second
 )
 
 // A camera paces screenshots. What pages do in the background cannot use up those of the agent's own actions.
