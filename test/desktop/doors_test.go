@@ -40,9 +40,13 @@ func TestTheDoors(t *testing.T) {
 			return result
 		}
 		if denied := call("desktop screenshot red"); !denied.IsError || !strings.Contains(denied.Content[0].(*mcp.TextContent).Text, `"needs":["desktop pointer red"]`) {
-			t.Errorf("got %+v", denied.Content[0])
+			t.Fatalf("got %+v", denied.Content[0])
 		}
-		picture, err := png.Decode(bytes.NewReader(call("desktop pointer,screenshot red").Content[1].(*mcp.ImageContent).Data))
+		granted := call("desktop pointer,screenshot red")
+		if granted.IsError {
+			t.Fatalf("got %+v", granted.Content[0])
+		}
+		picture, err := png.Decode(bytes.NewReader(granted.Content[1].(*mcp.ImageContent).Data))
 		must(t, err)
 		equal(t, "red", extent(picture, red).Dx(), 400)
 	})
