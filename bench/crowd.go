@@ -49,7 +49,7 @@ func (b *bench) newCrowd(size int) (c *crowd, err error) {
 	config := control.Config{
 		Database: filepath.Join(dir, "db"), Blobs: filepath.Join(dir, "blobs"), MasterKey: filepath.Join(dir, "key"),
 		// Nothing renews unless that is being measured.
-		Cluster: c.cluster, Dial: c.cluster.Dial, Timing: fleet.Timing{Lease: time.Hour}, Log: slog.Default(),
+		Cluster: c.cluster, Dial: c.cluster.Dial, Timing: fleet.Timing{Lease: time.Hour}, Log: slog.New(slog.DiscardHandler),
 	}
 	if server := os.Getenv("WRIT_TEST_POSTGRES"); server != "" {
 		location, err := url.Parse(server)

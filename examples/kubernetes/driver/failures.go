@@ -54,7 +54,7 @@ func (d *demo) killReplica() {
 }
 
 func (d *demo) drain() {
-	kubectl("drain", "node1", "--pod-selector", "app.kubernetes.io/component=sandbox", "--timeout", "100s")
+	kubectl("drain", "node1", "--delete-emptydir-data", "--pod-selector", "app.kubernetes.io/component=sandbox", "--timeout", "100s")
 	claim("within the grace period it is saved, and waits for a pod", d.now().State, "placing")
 	kubectl("uncordon", "node1")
 	d.awaitNextPod()

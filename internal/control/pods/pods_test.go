@@ -137,6 +137,14 @@ func TestEachExecutionGetsAPodThatNoOtherHasHad(t *testing.T) {
 	equal(t, connect.CodeOf(old.Renew(t.Context())), connect.CodeUnauthenticated)
 }
 
+func TestW6NoCallIsSentToAPodThatHasGone(t *testing.T) {
+	w := newWorld(t, nil)
+	id := must(w.create(small)).ID()
+	must(w.Steps.Router.Enter(t.Context(), w.admin, id))
+	moved := must(w.Sandboxes.Move(t.Context(), w.admin, id, ""))
+	equal(t, must(w.Steps.Router.Enter(t.Context(), w.admin, id)).Sandbox.Route, moved.Route)
+}
+
 func TestAPodHasItsSandboxsLimits(t *testing.T) {
 	usual := podstest.Pool("usual", map[string]string{"writ/ready": "1", "writ/overhead": `{"cpus": 0.1, "memory_mb": 1024}`})
 	usual.Template.Spec.Containers[0].Resources.Requests = core.ResourceList{core.ResourceCPU: resource.MustParse("1")}

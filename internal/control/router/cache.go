@@ -28,6 +28,11 @@ type cache struct {
 	entries map[user]cached
 }
 
+// cacheable leaves out pods. One goes with its execution, so nothing would be there to refuse a stale route.
+func cacheable(sandbox store.Sandbox) bool {
+	return sandbox.State == store.Running && sandbox.Route.Pod == ""
+}
+
 func (c *cache) get(u user, now time.Time) (store.Sandbox, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -41,7 +46,7 @@ func (c *cache) put(u user, sandbox store.Sandbox, authorised time.Time) {
 	if c.entries == nil || len(c.entries) >= maxCached {
 		c.entries = map[user]cached{}
 	}
-	if sandbox.State == store.Running && sandbox.Turn >= c.entries[u].sandbox.Turn {
+	if cacheable(sandbox) && sandbox.Turn >= c.entries[u].sandbox.Turn {
 		c.entries[u] = cached{sandbox, authorised.Add(cacheLifetime)}
 	}
 }
@@ -52,7 +57,7 @@ func (c *cache) repair(u user, rejected identity.Route, current store.Sandbox) {
 	defer c.mu.Unlock()
 	switch entry := c.entries[u]; {
 	case entry.sandbox.Route != rejected:
-	case current.State == store.Running:
+	case cacheable(current):
 		c.entries[u] = cached{current, entry.expires}
 	default:
 		delete(c.entries, u)
