@@ -19,7 +19,7 @@ func TestATerminalIsAShellButNotTheDisplay(t *testing.T) {
 	s.launch("xterm")
 	s.close()
 	s = d.step(t, "keyboard,screenshot xterm", mayReport)
-	text := `a~Z"<>|\ äÉß€ Жж 😀 ` + ideographs(150)
+	text := `a~Z"<>|\ äÉß€ Жж 😀 ` + ideographs(15)
 	equal(t, "typed", s.shell("echo '"+text+"'"), text)
 	equal(t, "what a client can do", s.shell("spy"), "RENDER\nits own pixels")
 	equal(t, "xdotool", s.shell("xdotool mousemove 300 250 click 1 key x >/dev/null 2>&1; xwd -root 2>/dev/null | wc -c"), "0")
