@@ -22,8 +22,9 @@ const (
 	ModulesDir = "modules"
 	// Port is where the guest listens. It says its name on each connection, and the host then says which Channel that is.
 	Port = 1024
-	// NameSize is the length of that name, and NameVariable has the first, in hexadecimal.
-	NameSize     = 16
+	// NameSize is the length of that name.
+	NameSize = 16
+	// NameVariable, on the kernel's command line, has the first name in hexadecimal.
 	NameVariable = "writ_name"
 	// MaxData is the most that one call reads from or writes to a shared file.
 	MaxData = 256 << 10
