@@ -27,7 +27,7 @@ func TestW10ADriverTakesNoActionWithoutTheLease(t *testing.T) {
 		b := &Bridge{door: door{awaitLease: func(context.Context) error { <-renewed; return nil }}}
 		all := seats{capability.Desktop: driver.NewSeat(capability.Desktop, func(driver.Surroundings) driver.Driver { return counted }, driver.Surroundings{})}
 		b.steps.Store(&steps{seats: all})
-		if err := all.take(t.Context(), "step", capability.Authority{Allow: []capability.Capability{{Type: capability.Desktop}}}); err != nil {
+		if err := all[capability.Desktop].Take(t.Context(), "step", capability.Authority{}); err != nil {
 			t.Fatal(err)
 		}
 		defer all.cut("step")
