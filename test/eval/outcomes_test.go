@@ -23,7 +23,7 @@ func TestOutcomesComeFromTheLedgerAndTheCheckHasItsOwnGrants(t *testing.T) {
 	t.Parallel()
 	var graded atomic.Int64
 	service := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if want := map[string]string{"/facts": "Bearer agents-token", "/grade": "Bearer graders-token"}[r.URL.Path]; r.Header.Get("Authorization") != want {
+		if want := map[string]string{"/facts": "agents-token", "/grade": "graders-token"}[r.URL.Path]; r.Header.Get("Authorization") != want {
 			w.WriteHeader(http.StatusUnauthorized)
 		} else if r.URL.Path == "/grade" {
 			graded.Add(1)
