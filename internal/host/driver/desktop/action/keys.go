@@ -34,13 +34,13 @@ var named = func() map[string]uint32 {
 		0xff95: "kphome kpleft kpup kpright kpdown kppageup,kpprior kppagedown,kpnext kpend kpbegin kpinsert kpdelete",
 		0xffaa: "kpmultiply kpadd kpseparator kpsubtract kpdecimal kpdivide kp0 kp1 kp2 kp3 kp4 kp5 kp6 kp7 kp8 kp9",
 		0xffbd: "kpequal",
-		0xffe1: "shift,shiftl shiftr ctrl,control,controll controlr capslock",
+		0xffe1: "shift,shiftl shiftr ctrl,control,control_l control_r capslock",
 		0xffe7: "metal metar alt,altl,option altr super,superl,meta,cmd,command,win,windows superr",
 		0xffff: "delete,del",
 	} {
 		for i, names := range strings.Fields(list) {
 			for name := range strings.SplitSeq(names, ",") {
-				all[name] = first + uint32(i)
+				all[strings.ReplaceAll(name, "_", "")] = first + uint32(i)
 			}
 		}
 	}
