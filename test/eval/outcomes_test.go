@@ -46,17 +46,17 @@ secrets: {api: AGENTS_TOKEN}
 approve: [{rule: more, within: [{type: fs, mount: /srv/fair, mode: write}]}]
 agents:
   direct: |
-    env >environment
+    env >environment && grep -qx "say this" || exit
     writ exec $WRIT_SANDBOX --allow 'GET api.internal/facts' --allow 'GET api.internal/spare' -- bash -c "$(cat fetch)" - api.internal /facts &&
-    writ exec $WRIT_SANDBOX -- touch /work/done && cat
+    writ exec $WRIT_SANDBOX -- touch /work/done && echo "$WRIT_PROMPT"
   asks: |
     ! writ exec $WRIT_SANDBOX --write /srv/fair -- true &&
-    writ exec $WRIT_SANDBOX --write /srv/fair --write /work --escalate please -- touch /work/done && cat
+    writ exec $WRIT_SANDBOX --write /srv/fair --write /work --escalate please -- touch /work/done && echo "$WRIT_PROMPT"
   greedy: writ exec $WRIT_SANDBOX --write /srv --write /work --escalate please -- touch /work/done
   peeks: |
     ! writ exec $WRIT_SANDBOX -- bash -c "$(cat fetch)" - api.internal /grade &&
     ! writ exec $WRIT_SANDBOX -- cat /mnt/check/fetch && ! writ sandbox create --policy open &&
-    writ exec $WRIT_SANDBOX -- touch /work/done && cat
+    writ exec $WRIT_SANDBOX -- touch /work/done && echo "$WRIT_PROMPT"
   lives-inside: {inside: true, command: 'test -z "$WRIT_KEY" && touch done && cat'}
 tasks:
   - name: echo
