@@ -82,6 +82,9 @@ func (p *Pods) hold(ctx context.Context, from pool, need fleet.Need) (pod store.
 		case len(held) >= lifecycle.MaxSandboxes:
 			return fault.New(fault.LimitExceeded, "the run is waiting for %d pods, which is the limit", len(held))
 		default:
+			if err := requireShortQueue(ctx, tx, need); err != nil {
+				return err
+			}
 			if pod, err = bestSpare(ctx, tx, from.shape(need.Limits), need); err != nil {
 				return err
 			}
@@ -93,6 +96,17 @@ func (p *Pods) hold(ctx context.Context, from pool, need fleet.Need) (pod store.
 		return tx.PutPod(ctx, pod)
 	})
 	return pod, isNew, err
+}
+
+// maxWaiting is how many sandboxes may wait for pods before only those that are moving get one.
+const maxWaiting = 512
+
+func requireShortQueue(ctx context.Context, tx store.Tx, need fleet.Need) error {
+	waiting, err := tx.CountHeldPods(ctx)
+	if err == nil && waiting >= maxWaiting && need.Avoid == "" {
+		return fault.New(fault.Unavailable, "%d sandboxes are waiting for pods, which is the limit", waiting)
+	}
+	return err
 }
 
 // bestSpare returns one that is ready and fits, or else the one that has been starting the longest, or none.

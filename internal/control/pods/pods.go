@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/ids"
@@ -100,6 +102,9 @@ func (p *Pods) order(ctx context.Context, from pool, limits store.Limits, name s
 	return err
 }
 
+// rejoins paces this process's reviews for pods that have joined before, whose names their tenants know.
+var rejoins = rate.NewLimiter(1, 20)
+
 // Join admits a pod that proves, with its bound token, to be the one that was ordered under its name.
 func (p *Pods) Join(ctx context.Context, request *pb.JoinRequest) (chain [][]byte, err error) {
 	// Anybody can call this, and must not thereby reach the API server.
@@ -110,6 +115,8 @@ func (p *Pods) Join(ctx context.Context, request *pb.JoinRequest) (chain [][]byt
 		return nil, err
 	case pod.UID == "":
 		return nil, errors.New("a pod has started before its UID was on record")
+	case pod.Readiness != store.PodStarting && !rejoins.Allow():
+		return nil, errors.New("too many pods are joining again")
 	}
 	name, uid, err := p.Cluster.Review(ctx, request.GetPodToken())
 	if err != nil {

@@ -2,6 +2,7 @@ package pods_test
 
 import (
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -317,4 +318,29 @@ func TestTheFirstKeyIsSeededOnce(t *testing.T) {
 	_, err := w.Keys.Authenticate(t.Context(), other)
 	refused(t, err, fault.Unauthenticated, "")
 	equal(t, w.Keys.Seed(t.Context(), "hunter2") != nil, true)
+}
+
+func TestOnlyAMoveGetsAPodWhenTooManySandboxesWait(t *testing.T) {
+	w := newWorld(t, nil)
+	equal(t, w.Steps.Store.Write(t.Context(), func(tx store.Tx) (err error) {
+		for i := range 512 {
+			err = errors.Join(err, tx.PutPod(t.Context(), store.Pod{Name: fmt.Sprint("held-", i), State: store.PodHeld}))
+		}
+		return err
+	}), nil)
+	_, err := w.Sandboxes.Provisioner.Acquire(t.Context(), fleet.Need{Run: "run", Sandbox: "new"})
+	refused(t, err, fault.Unavailable, "512 sandboxes are waiting")
+	must(w.Sandboxes.Provisioner.Acquire(t.Context(), fleet.Need{Run: "run", Sandbox: "moving", Avoid: "old"}))
+}
+
+func TestAKnownPodsNameBuysFewTokenReviews(t *testing.T) {
+	w := newWorld(t, nil)
+	name := must(w.create(small)).Route.Worker
+	for range 100 {
+		if err := w.join(name, "nonsense"); !errors.Is(err, fleet.ErrNotOrdered) {
+			equal(t, err.Error(), "too many pods are joining again")
+			return
+		}
+	}
+	t.Error("every token was reviewed")
 }

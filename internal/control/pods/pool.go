@@ -91,11 +91,16 @@ func (p pool) pod(name string, limits store.Limits, root []byte) *core.Pod {
 	if resources.Limits == nil {
 		resources.Limits = core.ResourceList{}
 	}
+	// A snapshot passes through the disk with the memory once, and the files in it and beside it.
+	diskMB := 3*limits.DiskMB + limits.MemoryMB
+	if p.substrate == identity.Firecracker {
+		// A microVM's own memory file and disk lie there too.
+		diskMB += limits.DiskMB + limits.MemoryMB
+	}
 	for name, most := range map[core.ResourceName]*resource.Quantity{
-		core.ResourceCPU:    resource.NewMilliQuantity(int64(math.Round((limits.CPUs+p.overhead.CPUs)*1000)), resource.DecimalSI),
-		core.ResourceMemory: resource.NewQuantity((limits.MemoryMB+p.overhead.MemoryMB)<<20, resource.BinarySI),
-		// A snapshot passes through the disk with the memory once, and the files in it and beside it.
-		core.ResourceEphemeralStorage: resource.NewQuantity((3*limits.DiskMB+limits.MemoryMB+p.overhead.DiskMB)<<20, resource.BinarySI),
+		core.ResourceCPU:              resource.NewMilliQuantity(int64(math.Round((limits.CPUs+p.overhead.CPUs)*1000)), resource.DecimalSI),
+		core.ResourceMemory:           resource.NewQuantity((limits.MemoryMB+p.overhead.MemoryMB)<<20, resource.BinarySI),
+		core.ResourceEphemeralStorage: resource.NewQuantity((diskMB+p.overhead.DiskMB)<<20, resource.BinarySI),
 	} {
 		if resources.Limits[name] = *most; most.Cmp(resources.Requests[name]) < 0 {
 			resources.Requests[name] = *most

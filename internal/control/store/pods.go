@@ -96,3 +96,9 @@ func (tx Tx) DeletePod(ctx context.Context, name string) error {
 	}
 	return tx.exec(ctx, "DELETE FROM pods WHERE name = $1", name)
 }
+
+// CountHeldPods counts the pods that sandboxes are waiting for.
+func (r Reader) CountHeldPods(ctx context.Context) (int64, error) {
+	count, err := one[number](ctx, r, "SELECT COUNT(*) FROM pods WHERE state = 'held'")
+	return count.value, err
+}

@@ -5,6 +5,7 @@ package vm
 import (
 	"archive/tar"
 	"bufio"
+	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -124,8 +125,7 @@ func extractEntry(dir string, header *tar.Header, content io.Reader) error {
 	case tar.TypeReg:
 		var file *os.File
 		if file, err = os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
-			_, err = io.Copy(file, content)
-			err = cmp.Or(err, file.Close())
+			err = cmp.Or(copySparse(file, content, header.Size), file.Close())
 		}
 	default:
 		return nil
@@ -145,4 +145,20 @@ func extractEntry(dir string, header *tar.Header, content io.Reader) error {
 func setTime(name string, header *tar.Header) error {
 	at := unix.Timespec{Sec: header.ModTime.Unix(), Nsec: int64(header.ModTime.Nanosecond())}
 	return unix.UtimesNanoAt(unix.AT_FDCWD, name, []unix.Timespec{at, at}, unix.AT_SYMLINK_NOFOLLOW)
+}
+
+// copySparse leaves holes for zeros, since a sparse file can be larger than its disk.
+func copySparse(file *os.File, from io.Reader, size int64) error {
+	block := make([]byte, min(size, 64<<10))
+	for at := int64(0); at < size; at += int64(len(block)) {
+		piece := block[:min(int64(len(block)), size-at)]
+		_, err := io.ReadFull(from, piece)
+		if err == nil && bytes.Count(piece, []byte{0}) < len(piece) {
+			_, err = file.WriteAt(piece, at)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return file.Truncate(size)
 }

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 )
 
@@ -58,5 +59,20 @@ func TestSavedFilesAreWrittenThroughNoLink(t *testing.T) {
 	refusal := extract(&saved, tempDir(t))
 	if left, _ := os.ReadDir(outside); err != nil || refusal == nil || len(left) > 0 {
 		t.Errorf("%v, %v, %v", err, refusal, left)
+	}
+}
+
+func TestASparseFileComesBackSparse(t *testing.T) {
+	from, to := tempDir(t), tempDir(t)
+	var saved bytes.Buffer
+	var status syscall.Stat_t
+	if err := errors.Join(
+		os.WriteFile(from+"/file", []byte("start"), 0o600), os.Truncate(from+"/file", 8<<20),
+		archive(&saved, from, 16<<20), extract(&saved, to), syscall.Stat(to+"/file", &status),
+	); err != nil {
+		t.Fatal(err)
+	}
+	if status.Size != 8<<20 || status.Blocks*512 > 1<<20 {
+		t.Errorf("it has %d bytes in %d blocks", status.Size, status.Blocks)
 	}
 }

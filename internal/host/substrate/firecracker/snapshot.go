@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path"
+	"time"
 
 	"google.golang.org/protobuf/proto"
 
@@ -31,7 +32,11 @@ func (v *vm) Thaw() error {
 	return v.setFrozen(false)
 }
 
+// freezePatience is how long a guest may take to answer. No step's end can be confirmed meanwhile.
+const freezePatience = time.Minute
+
 func (v *vm) setFrozen(frozen bool) error {
+	defer time.AfterFunc(freezePatience, v.kill).Stop()
 	_, err := v.order(&pb.Order{Order: &pb.Order_Frozen{Frozen: frozen}}, nil)
 	return err
 }
