@@ -7,6 +7,8 @@ import (
 	"net/http/httputil"
 	"net/url"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/control/access"
@@ -26,13 +28,18 @@ func (in OfBrowser) purpose() access.Purpose {
 
 type ofBrowserWithToken struct {
 	OfBrowser
-	Token string `query:"token" required:"true"`
+	Token string `query:"token" doc:"From get-browser. Without it the answer is 401"`
 }
 
 func (d door) browserRoutes() {
 	const browser = "GET /v1/sandboxes/{id}/browser"
 	serve(d, operation{route: browser, id: "get-browser", summary: "Get a CDP URL, with a token that is good for this browser alone"}, d.browserURL)
-	serveStream(d, operation{route: browser + "/cdp", id: "connect-browser", summary: "Speak CDP over a WebSocket", public: true}, bytesBody{}, d.connectBrowser)
+	served := serveStream(d, operation{route: browser + "/cdp", id: "connect-browser", summary: "Speak CDP over a WebSocket", public: true}, bytesBody{}, d.connectBrowser)
+	// A copy, since the operation that is served would ask for a key.
+	documented, document := *served, d.api.OpenAPI()
+	documented.Security = []map[string][]string{{"browserToken": {}}}
+	document.Components.SecuritySchemes["browserToken"] = &huma.SecurityScheme{Type: "apiKey", In: "query", Name: "token"}
+	document.Paths[served.Path].Get = &documented
 }
 
 func (d door) browserURL(x exchange, in *OfBrowser) (client.BrowserEndpoint, error) {

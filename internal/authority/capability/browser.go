@@ -143,8 +143,14 @@ func (a Authority) BrowserGains(earlier Authority) []string {
 	browsers := func(list []Capability) []Capability {
 		return slices.DeleteFunc(slices.Clone(list), func(c Capability) bool { return c.Type != Browser })
 	}
-	gained, err := Uncovered(browsers(a.Allow), browsers(earlier.Allow))
-	if err != nil {
+	had := [][]Capability{browsers(earlier.Allow)}
+	if earlier.Within != nil && (a.Within == nil || !coversAll(browsers(*earlier.Within), browsers(*a.Within))) {
+		had = append(had, browsers(*earlier.Within))
+	}
+	gained, err := Uncovered(browsers(a.Allow), had...)
+	// A page of any host could download into other files.
+	downloads := slices.ContainsFunc(browsers(a.Allow), func(c Capability) bool { return slices.Contains(c.Actions, Download) })
+	if err != nil || downloads && !slices.Equal(a.Files(), earlier.Files()) {
 		return []string{anyHost}
 	}
 	var hosts []string
@@ -154,4 +160,9 @@ func (a Authority) BrowserGains(earlier Authority) []string {
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(hosts)))
+}
+
+func coversAll(scope, wanted []Capability) bool {
+	rest, err := Uncovered(wanted, scope)
+	return err == nil && len(rest) == 0
 }

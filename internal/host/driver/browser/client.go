@@ -18,9 +18,10 @@ import (
 const (
 	MaxClients      = 8
 	MaxCommandBytes = 16 << 20
-	// maxUnanswered and maxUnread are for each client.
-	maxUnanswered = 4096
-	maxUnread     = 16384
+	// The rest are for each client.
+	maxUnanswered  = 4096
+	maxUnread      = 16384
+	maxUnreadBytes = 2 * maxEventBytes
 )
 
 var errSlowClient = errors.New("the client does not read what the browser sends")
@@ -38,6 +39,7 @@ type client struct {
 
 	unread                  chan []byte
 	unreadBytes, unanswered atomic.Int64
+	shown                   shownRequests
 	// downloadsTo is where it has asked for downloads to be put, if it has.
 	downloadsTo atomic.Pointer[string]
 }
@@ -171,7 +173,7 @@ func (cl *client) deliver(m message) {
 		m.Session = ""
 	}
 	data := encode(m)
-	if cl.unreadBytes.Add(int64(len(data))) <= maxEventBytes {
+	if cl.unreadBytes.Add(int64(len(data))) <= maxUnreadBytes {
 		select {
 		case cl.unread <- data:
 			return

@@ -113,6 +113,12 @@ func (cl *client) check(c command, s session) attempt {
 		if !param[bool](c, "flatten") {
 			denial = refuse("%s needs flatten, since the relay cannot check a message inside another", c.method)
 		}
+	case "Fetch.continueRequest", "Fetch.continueWithAuth", "Fetch.failRequest", "Fetch.fulfillRequest":
+		denial = cl.checkAnswer(c)
+	case "Storage.clearCookies":
+		if id := param[string](c, "browserContextId"); id == "" || id == cl.defaultContext {
+			denial = refuse("the default context has the cookies of other steps' sites: make a new context, or close the browser")
+		}
 	case "Page.createIsolatedWorld":
 		delete(c.params, "grantUniveralAccess") // sic. Playwright asks for it, and does without.
 	case "Browser.grantPermissions":

@@ -30,6 +30,9 @@ func (cl *client) onEvent(event message) {
 			cl.post(cl.ctx, event.Session, "Fetch.continueRequest", object{"requestId": p.RequestID})
 			return
 		}
+		cl.shown.add(event.Session, p.RequestID)
+	case "Fetch.authRequired":
+		cl.shown.add(event.Session, decode[paused](event.Params).RequestID)
 	}
 	if domain, _, _ := strings.Cut(event.Method, "."); domain == "Network" || domain == "Fetch" {
 		event.Params = withoutCookies(event.Params)

@@ -50,7 +50,7 @@ func (c *chromium) handOver(h *holder) (err error) {
 	}()
 	granted := h.granted.Load()
 	gains, loses := granted.authority.BrowserGains(c.previous.granted.Load().authority), len(c.previous.initial.BrowserGains(granted.authority)) > 0
-	if len(gains) == 0 {
+	if len(gains) == 0 && !loses {
 		c.serving.Store(h)
 	}
 	if err := c.signal(ctx, "CONT"); err != nil {
@@ -69,6 +69,8 @@ func (c *chromium) handOver(h *holder) (err error) {
 	}
 	if err == nil && len(gains) > 0 {
 		err = c.restartPages(ctx, h, kept)
+	} else if err == nil {
+		c.serving.Store(h) // a step with less, only now that the tabs which it may not see are closed
 	}
 	for _, t := range kept {
 		if err == nil && loses {
@@ -129,37 +131,6 @@ func (c *chromium) mayShow(granted *grant, t *tab) bool {
 	return isWeb(t.url) && !t.overflowed && !t.showsDenial && !slices.ContainsFunc(t.shown, func(url string) bool { return !granted.mayOpen(url) })
 }
 
-// park leaves a page that can be loaded anew, since all that the step gains is at the page's own host. Its forms' values stay in the history.
-func (c *chromium) park(ctx context.Context, t *tab, granted *grant, gains []string) bool {
-	var history struct {
-		CurrentIndex int
-		Entries      []struct {
-			ID                  int
-			URL, TransitionType string
-		}
-	}
-	if c.call(ctx, t.session, "Page.getNavigationHistory", nil, &history) != nil {
-		return false
-	}
-	c.mu.Lock()
-	if t.showsDenial {
-		history.CurrentIndex--
-	}
-	c.mu.Unlock()
-	if history.CurrentIndex < 0 || history.CurrentIndex >= len(history.Entries) {
-		return false
-	}
-	entry := history.Entries[history.CurrentIndex]
-	request, err := requestOf("GET", entry.URL)
-	if err != nil || entry.TransitionType == "form_submit" || !slices.Equal(gains, []string{request.Host}) || !granted.mayOpen(entry.URL) {
-		return false
-	}
-	// Leaving by script keeps the tab in its process, which notes the values before it reports having left.
-	c.post(ctx, t.session, "Runtime.evaluate", object{"expression": fmt.Sprintf("location.href = %q", blank), "userGesture": true})
-	t.parkedAt = entry.ID
-	return await(ctx, func() bool { return c.pageOf(t.id) == blank }) == nil
-}
-
 // restartPages kills every process that has run a page's script, and only then goes online and back to the parked pages.
 func (c *chromium) restartPages(ctx context.Context, h *holder, kept []*tab) error {
 	old, err := c.renderers(ctx)
@@ -177,12 +148,7 @@ func (c *chromium) restartPages(ctx context.Context, h *holder, kept []*tab) err
 	}
 	c.serving.Store(h)
 	for _, t := range kept {
-		entry := t.parkedAt
-		if t.parkedAt = 0; entry == 0 {
-			err = cmp.Or(err, c.call(ctx, t.session, "Page.navigate", object{"url": blank}, nil))
-		} else {
-			err = cmp.Or(err, c.call(ctx, t.session, "Page.navigateToHistoryEntry", object{"entryId": entry}, nil), await(ctx, func() bool { return c.pageOf(t.id) != blank }))
-		}
+		err = cmp.Or(err, c.unpark(ctx, t))
 	}
 	return err
 }

@@ -2,6 +2,7 @@ package browser
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,8 +11,8 @@ import (
 	"sync"
 )
 
-// maxEventBytes bounds a message of Chromium's, which can hold a request's body twice over.
-const maxEventBytes = 128 << 20
+// maxEventBytes bounds a message of Chromium's, such as a screenshot or a request's body. Downloads do not come this way.
+const maxEventBytes = 32 << 20
 
 var errGone = errors.New("the browser has crashed or was closed; the next connection starts a fresh one")
 
@@ -40,10 +41,13 @@ func (f *failure) Error() string { return clip(f.Message) }
 
 type object = map[string]any
 
-// encode is for values that cannot fail to be encoded.
+// encode is for values that cannot fail to be encoded. Escaping HTML would let a page make a message six times as large.
 func encode(value any) json.RawMessage {
-	data, _ := json.Marshal(value)
-	return data
+	var data bytes.Buffer
+	encoder := json.NewEncoder(&data)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value)
+	return bytes.TrimSuffix(data.Bytes(), []byte("\n"))
 }
 
 // decode leaves zero what Chromium has sent in another shape, which allows nothing.

@@ -68,9 +68,9 @@ func TestARequestFailsClosed(t *testing.T) {
 
 func TestABrowserThatBreaksTheProtocolIsEnded(t *testing.T) {
 	for reason, output := range map[string]io.Reader{
-		"malformed":    strings.NewReader("{\x00"),
-		"over 128 MiB": io.LimitReader(letters{}, 2*maxEventBytes),
-		"crashed":      strings.NewReader(`{"id": 1`),
+		"malformed":   strings.NewReader("{\x00"),
+		"over 32 MiB": io.LimitReader(letters{}, 2*maxEventBytes),
+		"crashed":     strings.NewReader(`{"id": 1`),
 	} {
 		c, _, conn := played(t, nil)
 		_, _ = io.Copy(conn, output)
@@ -111,5 +111,36 @@ func TestWhatAStepGainsOverAnEarlierOne(t *testing.T) {
 		if got := strings.Join(authority(t, flag, "root").BrowserGains(earlier), " "); got != want {
 			t.Errorf("%s gains %q, want %q", flag, got, want)
 		}
+	}
+}
+
+func TestOtherFilesForDownloadsAndAWiderScopeAreGains(t *testing.T) {
+	within := func(flags ...string) capability.Authority {
+		a := authority(t, "browser navigate shop.test other.test")
+		a.Within = new(authority(t, flags...).Allow)
+		return a
+	}
+	const download, shop = "browser download shop.test", "browser navigate shop.test"
+	for name, c := range map[string]struct {
+		earlier, later capability.Authority
+		want           string
+	}{
+		"the same files":  {authority(t, download, "write /work/a"), authority(t, download, "write /work/a"), ""},
+		"other files":     {authority(t, download, "write /work/a"), authority(t, download, "write /work/b"), "*"},
+		"the same scope":  {within(shop), within(shop), ""},
+		"a smaller scope": {within(shop), within(shop + "/a"), ""},
+		"a wider scope":   {within(shop), within(shop + " other.test"), "other.test"},
+		"no scope":        {within(shop), authority(t, shop+" other.test"), "other.test"},
+	} {
+		if got := strings.Join(c.later.BrowserGains(c.earlier), " "); got != c.want {
+			t.Errorf("%s gains %q, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestMarkupDoesNotGrowAMessage(t *testing.T) {
+	params := `{"cookie":"` + strings.Repeat("<&>", 100) + `"}`
+	if got := encode(message{Params: []byte(params)}); string(got) != `{"params":`+params+"}" {
+		t.Errorf("it became %d bytes", len(got))
 	}
 }

@@ -29,8 +29,10 @@ type tab struct {
 	// showsDenial is set if the top document is the relay's.
 	showsDenial bool
 	frames      map[string]*frame
+	// hadFrames stays set, since its history keeps what they showed.
+	hadFrames bool
 	// parkedAt is the entry of its history to go back to. It belongs to a handover.
-	parkedAt int
+	parkedAt historyEntry
 }
 
 type frame struct {
@@ -56,6 +58,7 @@ func autoAttach(kind string) object {
 
 // frame returns one that is not remembered if the tab has too many.
 func (t *tab) frame(id string) *frame {
+	t.hadFrames = t.hadFrames || id != t.id
 	if t.frames[id] == nil && (len(t.frames) >= maxRemembered || len(id) > maxURLBytes) {
 		return &frame{}
 	}
