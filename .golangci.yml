@@ -17,7 +17,7 @@ linters:
     generated: strict
   settings:
     errcheck:
-      exclude-functions: [crypto/rand.Read]
+      exclude-functions: [crypto/rand.Read, "(*github.com/coder/websocket.Conn).CloseNow"]
     nolintlint:
       require-explanation: true
       require-specific: true
@@ -102,3 +102,6 @@ linters:
             - github.com/writ-sandbox/writ/internal/eval
             - github.com/writ-sandbox/writ/internal/wire/durable
           deny: *writ
+
+issues:
+  max-same-issues: 0

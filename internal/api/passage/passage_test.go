@@ -33,7 +33,7 @@ func TestAnEarlyAnswerDoesNotSpoilTheNextRequest(t *testing.T) {
 	answers := bufio.NewReader(caller)
 	send := func(body string) (isReusable bool) {
 		t.Helper()
-		go fmt.Fprintf(caller, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", len(body), body) //nolint:errcheck // the door need not read it all
+		go fmt.Fprintf(caller, "POST / HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%s", len(body), body) // the door need not read it all
 		answer, err := http.ReadResponse(answers, nil)
 		if err != nil || answer.StatusCode != http.StatusRequestEntityTooLarge || answer.Body.Close() != nil {
 			t.Fatalf("got %+v, %v", answer, err)

@@ -55,13 +55,13 @@ func (r Reader) KeptSnapshots(ctx context.Context, v Visible, page Page) ([]Snap
 		v.Tenant, v.StartedBy, v.Run, page.before(), page.Limit)
 }
 
-// garbage keeps the planner from the index of holds, in which nearly all are zero.
 // KeptSnapshotsCalled lists those that are visible, and have the one name as their ID or either as their name.
 func (r Reader) KeptSnapshotsCalled(ctx context.Context, v Visible, name, alias string) ([]Snapshot, error) {
 	return all[Snapshot](ctx, r, `SELECT * FROM snapshots WHERE tenant = $1 AND $2 IN ('', started_by) AND $3 IN ('', run)
 		AND kept AND (id = $4 OR name IN ($4, $5)) ORDER BY id DESC`, v.Tenant, v.StartedBy, v.Run, name, alias)
 }
 
+// garbage keeps the planner from the index of holds, in which nearly all are zero.
 const garbage = `NOT kept AND held_until + 0 = 0
 	AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE snapshot = snapshots.id)
 	AND NOT EXISTS (SELECT 1 FROM sandboxes WHERE saving = snapshots.id)

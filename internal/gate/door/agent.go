@@ -58,7 +58,7 @@ func newAgent(ctx context.Context, d *Door, seat *pilot.Seat) *agent {
 func (a *agent) serve(conn *websocket.Conn) {
 	var routines sync.WaitGroup
 	defer routines.Wait()
-	defer conn.CloseNow() //nolint:errcheck // nothing more is said
+	defer conn.CloseNow()
 	defer a.hangUp()
 	defer func() { a.pilot.Stop(a.move, pilot.AgentLost) }()
 	conn.SetReadLimit(maxOversized)

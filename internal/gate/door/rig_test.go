@@ -138,7 +138,7 @@ func (r *rig) connect(turn int64) *agent {
 	a := &agent{r, conn, make(chan rosbridge.Message, 10000), make(chan struct{})}
 	go func() {
 		defer close(a.heard)
-		defer conn.CloseNow() //nolint:errcheck // it has ended
+		defer conn.CloseNow()
 		for _, data, err := conn.Read(r.Context()); err == nil; _, data, err = conn.Read(r.Context()) {
 			m, _ := rosbridge.Decode(data)
 			select {

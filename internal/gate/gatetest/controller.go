@@ -78,7 +78,7 @@ func (c *Controller) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return
 	}
-	defer conn.CloseNow() //nolint:errcheck // nothing more is said
+	defer conn.CloseNow()
 	conn.SetReadLimit(-1)
 	ctx, hangUp := context.WithCancel(r.Context())
 	defer hangUp()

@@ -69,7 +69,7 @@ func (l *Link) converse(ctx context.Context, listener Listener) error {
 	if err != nil {
 		return err
 	}
-	defer conn.CloseNow() //nolint:errcheck // it has failed already
+	defer conn.CloseNow()
 	conn.SetReadLimit(MaxMessage)
 	unsent := make(chan []byte, maxUnsent)
 	writing.Go(func() { hangUp(Pump(ctx, conn, unsent)) })

@@ -57,7 +57,7 @@ const (
 	ConnectPattern = "POST " + ConnectPrefix + "{port}"
 )
 
-// SocketPath, with a name as its query, is that call for an abstract Unix socket.
+// SocketPath is that call for the abstract Unix socket that its query names.
 const SocketPath = "/socket"
 
 // EndOfLifetime is the reason that a host gives when its sandbox's time is up.

@@ -24,7 +24,7 @@ const (
 	Port = 1024
 	// NameSize is the length of that name.
 	NameSize = 16
-	// NameVariable, on the kernel's command line, has the first name in hexadecimal.
+	// NameVariable has the first name in hexadecimal, on the kernel's command line.
 	NameVariable = "writ_name"
 	// MaxData is the most that one call reads from or writes to a shared file.
 	MaxData = 256 << 10
