@@ -3,7 +3,7 @@ scope:
   - type: robot
     arm: ur5e
     workspace: [{min: [-0.4, -0.65, -0.05], max: [0.9, 0.8, 0.95]}]
-    keep_out: [{min: [0.43, -0.02, -0.05], max: [0.67, 0.22, 0.2]}] # bin B
+    keep_out: [{min: [0.43, -0.02, -0.05], max: [0.67, 0.22, 0.12]}] # bin B
     max_speed: 1.0
     max_force: 120
 standing: [{type: fs, mount: /work, mode: write}]

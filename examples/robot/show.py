@@ -13,11 +13,11 @@ from spline import Spline, goal, point
 from websockets.sync.client import connect
 
 WORKSPACE = {"min": [-0.4, -0.65, -0.05], "max": [0.9, 0.8, 0.95]}
-BIN_B = {"min": [0.43, -0.02, -0.05], "max": [0.67, 0.22, 0.2]}
+BIN_B = {"min": [0.43, -0.02, -0.05], "max": [0.67, 0.22, 0.12]}
 ENVELOPE: Json = {"type": "robot", "arm": "ur5e", "workspace": [WORKSPACE], "keep_out": [BIN_B]}
 ENVELOPE |= {"max_speed": 1.0, "max_force": 40}
 A, B, PLATE = (0.45, -0.3), (0.55, 0.1), (0.25, 0.5)
-OPEN, SHUT, HIGH = 0.0, 0.02, 0.38
+OPEN, SHUT, HIGH = 0.0, 0.02, 0.33
 SAMPLE = 0.01
 
 arm = Kinematics()
