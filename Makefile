@@ -15,7 +15,7 @@ buf := github.com/bufbuild/buf/cmd/buf@v1.72.0
 protoc-gen-go := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 protoc-gen-connect-go := connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
 
-.PHONY: test-desktop test-firecracker workspace build build-race demo test test-all test-race test-rootless test-clients test-browser test-python test-evals test-e2b test-kubernetes bench dist images lint generate check-generated clean
+.PHONY: test-desktop test-firecracker workspace build build-race demo test test-all test-race test-rootless test-clients test-browser test-python test-evals test-e2b test-robot test-kubernetes bench dist images lint generate check-generated clean
 
 build: workspace
 	go build -ldflags '$(LDFLAGS)' -o $(BIN)/ ./cmd/...
@@ -32,7 +32,7 @@ test: build
 
 test-all: build
 	test/services $(MAKE) test
-	$(MAKE) test-clients test-browser test-python test-evals test-e2b test-desktop test-rootless demo
+	$(MAKE) test-clients test-browser test-python test-evals test-e2b test-desktop test-robot test-rootless demo
 	MOVES=10 examples/move/run
 	examples/eval/run
 	$(MAKE) test-kubernetes
@@ -64,6 +64,9 @@ test-firecracker:
 test-desktop: build
 	test/desktop/run
 	examples/desktop/run
+
+test-robot: build
+	test/robot/run
 
 test-rootless: build
 	test/rootless

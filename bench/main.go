@@ -65,7 +65,7 @@ func run(bin, runsc, only string, rounds int) (err error) {
 		{"transfer", func() error { return b.throughE2B(e2bSandbox.transfer) }},
 		{"page", b.pageLoad}, {"image", b.imageSize}, {"move", b.move}, {"grants", b.grantChecks}, {"idle", b.idle},
 		{"eval", b.eval}, {"eval-memory", b.evalMemory},
-		{"revocation", b.revocation}, {"decision", b.decision}, {"verification", b.verification}, {"click", b.click}, {"scale", b.scale},
+		{"robot", b.robot}, {"revocation", b.revocation}, {"decision", b.decision}, {"verification", b.verification}, {"click", b.click}, {"scale", b.scale},
 	} {
 		if only != "" && !slices.Contains(strings.Split(only, ","), measurement.name) {
 			continue
