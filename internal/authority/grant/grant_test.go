@@ -81,6 +81,9 @@ func TestW1AGrantIsGoodForOnePurpose(t *testing.T) {
 func TestW1AnIncompleteGrantIsDenied(t *testing.T) {
 	grants := []grant.Grant{{Route: route, Purpose: grant.Holding}, {Route: route, Purpose: grant.Files, Terms: &grant.Terms{}}}
 	for field := range reflect.TypeFor[identity.Route]().Fields() {
+		if field.Name == "Pod" { // only a pod has one
+			continue
+		}
 		g := commands
 		reflect.ValueOf(&g.Route).Elem().FieldByIndex(field.Index).SetZero()
 		grants = append(grants, g)
