@@ -15,7 +15,9 @@ buf := github.com/bufbuild/buf/cmd/buf@v1.72.0
 protoc-gen-go := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 protoc-gen-connect-go := connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
 
-.PHONY: test-desktop test-firecracker workspace build build-race demo test test-all test-race test-rootless test-clients test-browser test-python test-evals test-e2b test-robot test-kubernetes bench dist images lint generate check-generated clean
+.PHONY: workspace build build-race demo bench dist images lint generate check-generated clean
+.PHONY: test test-all test-race test-rootless test-clients test-browser test-desktop test-robot test-python test-evals test-e2b
+.PHONY: test-kubernetes test-firecracker lane-with-apt lane-without-apt
 
 build: workspace
 	go build -ldflags '$(LDFLAGS)' -o $(BIN)/ ./cmd/...
@@ -32,10 +34,17 @@ test: build
 
 test-all: build
 	test/services $(MAKE) test
-	$(MAKE) test-clients test-browser test-python test-evals test-e2b test-desktop test-robot test-rootless demo
+	$(MAKE) -j2 --output-sync=recurse lane-with-apt lane-without-apt
+	$(MAKE) -o build demo test-kubernetes
 	MOVES=10 examples/move/run
 	examples/eval/run
-	$(MAKE) test-kubernetes
+
+# These suites mostly wait, so two run at once. Only one may use apt-get, which takes a lock.
+lane-with-apt:
+	$(MAKE) -j1 -o build test-clients test-e2b test-desktop test-browser
+
+lane-without-apt:
+	$(MAKE) -j1 -o build test-python test-evals test-robot test-rootless
 
 test-clients: build
 	test/clients/run
