@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
@@ -31,7 +32,19 @@ type window struct {
 	capability.Region
 }
 
-func scopeOf(app string) string { return "app-" + app }
+const appScopePrefix = "app-"
+
+func scopeOf(app string) string { return appScopePrefix + app }
+
+// ActsFor implements driver.Sorter. A step lends nothing to an app that it may only look at or paste from.
+func (d *Desktop) ActsFor(step, scope string) bool {
+	app, isApp := strings.CutPrefix(scope, appScopePrefix)
+	h := d.held()
+	return isApp && h.step == step && slices.ContainsFunc([]string{capability.Launch, capability.Pointer, capability.Keyboard}, func(action string) bool {
+		_, denial := h.authority.CheckDesktop(action, app)
+		return denial == nil
+	})
+}
 
 // describe has the title only of a window that the step may see whole.
 func (t *task) describe(w screen.Window) window {
