@@ -43,7 +43,7 @@ func (b *Bridge) seatDrivers(ctx context.Context, settings *pb.ConfigureRequest,
 			return nil, fmt.Errorf("configure the %s's guest: %w", kind, err)
 		}
 		all[kind] = driver.NewSeat(kind, annex.Driver, surroundings)
-		if err := traffic.AttachAnnex(annex.LinkFD, kind, all[kind].Online); err != nil {
+		if err := traffic.AttachAnnex(annex.LinkFD, kind, all[kind].Owner); err != nil {
 			return nil, err
 		}
 	}

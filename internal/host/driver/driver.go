@@ -28,6 +28,12 @@ type Watcher interface {
 	Witness(ctx context.Context, denied ledger.Action) ledger.Evidence
 }
 
+// A Sorter is a Driver whose annex also runs programs that its holder was not granted.
+type Sorter interface {
+	// ActsFor reports whether what runs in a scope of the annex may use the step's network capabilities.
+	ActsFor(step, scope string) bool
+}
+
 // New makes a driver. It does not wait for the annex.
 type New func(Surroundings) Driver
 

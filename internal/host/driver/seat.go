@@ -3,10 +3,12 @@ package driver
 import (
 	"context"
 	"fmt"
+	"net/netip"
 	"sync"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
 // MaxConnections is how many of the holder's callers may be connected to one driver. As many others may wait for their refusal.
@@ -16,6 +18,7 @@ const MaxConnections = 64
 type Seat struct {
 	kind   capability.Type
 	driver Driver
+	annex  Guest
 	record func(ledger.Observation) error
 	// taken is full from a step's Take to the end of its Leave.
 	taken, connections, refusals chan struct{}
@@ -37,7 +40,7 @@ type holder struct {
 // NewSeat makes a driver, which nobody holds.
 func NewSeat(kind capability.Type, newDriver New, surroundings Surroundings) *Seat {
 	return &Seat{
-		kind: kind, driver: newDriver(surroundings), record: surroundings.Record,
+		kind: kind, driver: newDriver(surroundings), annex: surroundings.Annex, record: surroundings.Record,
 		taken: make(chan struct{}, 1), connections: make(chan struct{}, MaxConnections), refusals: make(chan struct{}, MaxConnections),
 	}
 }
@@ -62,13 +65,27 @@ func (s *Seat) Holder() (step string, isHeld bool) {
 	return "", false
 }
 
-// Online returns the step that the annex's connections belong to.
+// Online returns the step that the annex's connections can belong to.
 func (s *Seat) Online() (step string, isOnline bool) {
 	step, isHeld := s.Holder()
 	if watcher, ok := s.driver.(Watcher); ok && isHeld && !watcher.IsOnline(step) {
 		return "", false
 	}
 	return step, isHeld
+}
+
+// Owner returns the step that one connection of the annex's belongs to.
+func (s *Seat) Owner(ctx context.Context, from, to netip.AddrPort) (step string, isOwned bool) {
+	step, isOnline := s.Online()
+	sorter, sorts := s.driver.(Sorter)
+	if !isOnline || !sorts {
+		return step, isOnline
+	}
+	found, err := s.annex.Scopes().FindOwner(ctx, &pb.FindOwnerRequest{Source: from.String(), Destination: to.String()})
+	if err != nil || !sorter.ActsFor(step, found.GetStep()) {
+		return "", false
+	}
+	return step, true
 }
 
 // Witness shows a Watcher what the gateway has denied its holder.

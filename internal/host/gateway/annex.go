@@ -19,13 +19,13 @@ type source struct {
 	owner func(ctx context.Context, source, destination netip.AddrPort) (Owner, error)
 }
 
-// AttachAnnex is Attach for a driver's guest, all of whose connections belong to the step that holds the driver.
-func (g *Gateway) AttachAnnex(packetSocketFD int, kind capability.Type, holder func() (step string, isHeld bool)) error {
-	return g.attach(packetSocketFD, source{kind, func(context.Context, netip.AddrPort, netip.AddrPort) (Owner, error) {
-		if step, isHeld := holder(); isHeld {
+// AttachAnnex is Attach for a driver's guest, each of whose connections belongs to the step that holds the driver, or to none.
+func (g *Gateway) AttachAnnex(packetSocketFD int, kind capability.Type, owner func(ctx context.Context, from, to netip.AddrPort) (step string, isOwned bool)) error {
+	return g.attach(packetSocketFD, source{kind, func(ctx context.Context, from, to netip.AddrPort) (Owner, error) {
+		if step, isOwned := owner(ctx, from, to); isOwned {
 			return Owner{Step: step}, nil
 		}
-		return Owner{}, errors.New("no step holds the driver")
+		return Owner{}, errors.New("no step owns the connection")
 	}})
 }
 

@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -18,7 +19,7 @@ func annexWorld(t *testing.T, kind capability.Type, flags ...string) (w *world, 
 	w, held = detachedWorld(t), new(atomic.Bool)
 	held.Store(true)
 	w.guest = attachWith(t, func(fd int) error {
-		return w.AttachAnnex(fd, kind, func() (string, bool) { return theStep, held.Load() })
+		return w.AttachAnnex(fd, kind, func(context.Context, netip.AddrPort, netip.AddrPort) (string, bool) { return theStep, held.Load() })
 	})
 	w.serveTLS(443, "api.test", func(rw http.ResponseWriter, r *http.Request) {
 		rw.Header()["Set-Cookie"] = []string{"session=renewed; Path=/", "cart=2"}
@@ -119,7 +120,7 @@ func TestC11OnlyTheSandboxReachesADriver(t *testing.T) {
 	equal(t, "answer", string(must(io.ReadAll(w.connect("desktop.writ:80")))), "desktop for "+theStep)
 
 	w.guest = attachWith(t, func(fd int) error {
-		return w.AttachAnnex(fd, capability.Desktop, func() (string, bool) { return theStep, true })
+		return w.AttachAnnex(fd, capability.Desktop, func(context.Context, netip.AddrPort, netip.AddrPort) (string, bool) { return theStep, true })
 	})
 	w.wantDenial(w.get("http://desktop.writ/"), capability.CodeNotGranted)
 }
