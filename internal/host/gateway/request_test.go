@@ -237,7 +237,7 @@ func FuzzRequest(f *testing.F) {
 			return
 		}
 		out := &http.Request{Method: in.Method, Header: http.Header{}}
-		(&exchange{use: &use{}, request: req, scheme: schemeHTTP, port: 80}).rewrite(out, nil)
+		(&exchange{use: &use{connection: c}, request: req, scheme: schemeHTTP, port: 80}).rewrite(out, nil)
 		var wire strings.Builder
 		check(t, out.Write(&wire))
 		again, denial := c.read(must(http.ReadRequest(bufio.NewReader(strings.NewReader(wire.String())))))
