@@ -7,10 +7,15 @@ package display
 import (
 	"errors"
 	"fmt"
+	"io"
 	"net"
+	"time"
 
 	"github.com/writ-sandbox/writ/internal/wire/screen"
 )
+
+// lastWordsPatience lets the end of a server that has hung up be reported first, since that says why.
+const lastWordsPatience = 500 * time.Millisecond
 
 // Run serves the host until that, the server or the window manager has gone.
 func Run() error {
@@ -35,6 +40,10 @@ func (d *display) serve(line screen.Line) error {
 			return err
 		}
 		reply, err := d.perform(request)
+		if errors.Is(err, io.EOF) {
+			time.Sleep(lastWordsPatience)
+			return errors.New("the X server has gone")
+		}
 		if err != nil {
 			reply = screen.Reply{Error: err.Error()}
 		}
