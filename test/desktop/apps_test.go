@@ -3,6 +3,7 @@
 package desktop_test
 
 import (
+	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -33,6 +34,24 @@ func TestATerminalIsAShellButNotTheDisplay(t *testing.T) {
 	s = d.step(t, "pointer,screenshot green,red")
 	equal(t, "needs", needs(s.fails("not_granted", clickGreen)), "[pointer] [xterm]")
 	equal(t, "the victim", s.inputOf("red"), input{})
+}
+
+func TestC11OnlyAGrantedAppUsesTheStepsNetwork(t *testing.T) {
+	d := newDesk(t)
+	s := d.step(t, everything+" xterm")
+	s.launch("xterm")
+	s.do(`{action: type, text: "until curl -sfd arrived report.test; do sleep 0.1; done\n"}`)
+	s.close()
+
+	s = d.step(t, everything+" red", "screenshot,clipboard xterm", mayReport)
+	denials := func() int { return bytes.Count(s.ledger(), []byte(`"code":"unknown_owner"`)) }
+	before := denials()
+	eventually(t, "the terminal has tried again", func() bool { return len(d.reports) > 0 || denials() > before+1 })
+	s.close()
+	if len(d.reports) > 0 {
+		t.Fatal("an app that the step may only look at has used its network")
+	}
+	equal(t, "once it is granted", d.step(t, "keyboard xterm", mayReport).report(), "arrived")
 }
 
 func TestTheClipboard(t *testing.T) {
@@ -106,7 +125,7 @@ func TestTheClipboard(t *testing.T) {
 func TestTheDesktopStartsAfresh(t *testing.T) {
 	d := newDesk(t)
 	// The tests' Xvfb takes orders on loopback.
-	const order = `{action: type, text: "echo %s >/dev/tcp/127.0.0.1/7777\n"}`
+	const order = `{action: type, text: "curl -sS 127.0.0.1:7777/%s\n"}`
 	isEmpty := func(s step) {
 		s.t.Helper()
 		equal(s.t, "windows", fmt.Sprint(s.do(`{action: windows}`).Windows), "[]")
@@ -131,10 +150,8 @@ func TestTheDesktopStartsAfresh(t *testing.T) {
 	equal(t, "left over", s.shell("ls ~; grep -l sleep /proc/*/comm"), "")
 
 	// A display that hangs must not keep a step from ending, or end the sandbox.
-	s.do(`{action: type, text: "sleep 1; "}`)
-	s.do(order, "stop")
-	go s.try(`{action: hold_key, text: shift, duration: 100}`) //nolint:errcheck // the step's end cuts it off
-	s.do(`{action: wait, duration: 2}`)
+	go s.try("["+order+", {action: hold_key, text: shift, duration: 100}]", "stop 2>&1 | curl -s --data-binary @- report.test") //nolint:errcheck // cut off
+	equal(t, "stopping it", s.report(), "done")
 	s.close()
 	s = d.step(t, everything+" xterm")
 	s.fails("desktop_failed", `{action: windows}`)

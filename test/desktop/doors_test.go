@@ -28,7 +28,9 @@ func TestTheDoors(t *testing.T) {
 		must(t, command(t, os.Getenv("WRIT_TEST_PYTHON"), "sdks.py", d.ID).Run())
 	})
 	t.Run("MCP", func(t *testing.T) {
-		transport := &mcp.CommandTransport{Command: command(t, filepath.Join(server.Bin, "writ"), "mcp", "--sandbox", d.ID)}
+		var said strings.Builder
+		transport := &mcp.CommandTransport{Command: command(t, filepath.Join(server.Bin, "writ"), "mcp", "--sandbox", d.ID), TerminateDuration: patience}
+		transport.Command.Stderr = &said
 		session, err := mcp.NewClient(&mcp.Implementation{Name: "test"}, nil).Connect(t.Context(), transport, nil)
 		must(t, err)
 		defer session.Close()
@@ -49,6 +51,8 @@ func TestTheDoors(t *testing.T) {
 		picture, err := png.Decode(bytes.NewReader(granted.Content[1].(*mcp.ImageContent).Data))
 		must(t, err)
 		equal(t, "red", extent(picture, red).Dx(), 400)
+		must(t, session.Close())
+		equal(t, said.String(), strings.Contains(said.String(), "desktop launch green") && !strings.Contains(said.String(), "mcp launch"), true)
 	})
 	t.Run("only the holder's processes, from inside", func(t *testing.T) {
 		holder, other := d.step(t, "pointer red"), d.step(t)

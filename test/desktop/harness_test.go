@@ -29,7 +29,7 @@ import (
 )
 
 const (
-	patience   = 3 * time.Minute
+	patience   = time.Minute
 	everything = "screenshot,pointer,keyboard,clipboard,launch"
 )
 
@@ -152,7 +152,10 @@ func (s step) fails(code, format string, args ...any) *client.Error {
 func (s step) launch(app string) client.Window {
 	s.t.Helper()
 	if len(s.do(`{action: launch, app: %s}`, app).Windows) == 0 { // on a very busy machine
-		eventually(s.t, app+" has a window", func() bool { _, err := s.try(`[{action: wait, duration: 1}, {action: focus, app: %s}]`, app); return err == nil })
+		eventually(s.t, app+" has a window", func() bool {
+			_, err := s.try(`[{action: wait, duration: 1}, {action: focus, app: %s}]`, app)
+			return err == nil
+		})
 	}
 	return s.window(app)
 }
@@ -238,12 +241,19 @@ func (s step) hasRecorded(names ...string) bool {
 	return slices.ContainsFunc(s.recorded(), func(e ledger.Entry) bool { return slices.Contains(names, e.Tool) })
 }
 
-func (s step) recorded() (entries []ledger.Entry) {
+func (s step) ledger() []byte {
 	s.t.Helper()
 	export, err := server.Admin.Ledger(s.t.Context(), s.Run)
 	must(s.t, err)
 	defer export.Close()
-	for lines := json.NewDecoder(export); lines.More(); {
+	all, err := io.ReadAll(export)
+	must(s.t, err)
+	return all
+}
+
+func (s step) recorded() (entries []ledger.Entry) {
+	s.t.Helper()
+	for lines := json.NewDecoder(bytes.NewReader(s.ledger())); lines.More(); {
 		var entry ledger.Entry
 		must(s.t, lines.Decode(&entry))
 		if entry.Step == s.id && (entry.Kind == ledger.Use || entry.Kind == ledger.Denial) {

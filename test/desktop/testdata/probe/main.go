@@ -2,11 +2,11 @@
 package main
 
 import (
-	"bufio"
 	"fmt"
 	"io"
 	"log"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -51,10 +51,10 @@ func main() {
 func serve() {
 	server := exec.Command("/usr/bin/Xvfb", os.Args[1:]...)
 	must(0, server.Start())
-	go func() {
-		order, _ := bufio.NewReader(must(must(net.Listen("tcp", "127.0.0.1:7777")).Accept())).ReadString('\n')
-		must(0, server.Process.Signal(map[string]os.Signal{"kill\n": syscall.SIGKILL, "stop\n": syscall.SIGSTOP}[order]))
-	}()
+	go http.Serve(must(net.Listen("tcp", "127.0.0.1:7777")), http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		must(0, server.Process.Signal(map[string]os.Signal{"/kill": syscall.SIGKILL, "/stop": syscall.SIGSTOP}[r.URL.Path]))
+		fmt.Fprint(w, "done")
+	}))
 	log.Fatal(server.Wait())
 }
 
