@@ -22,7 +22,7 @@ def path(file: Path, envelope: Json, paths: dict[str, Array], places: dict[str, 
             for box in envelope[field]:
                 low, high = box["min"], box["max"]
                 corner, size = (low[1], low[up]), (high[1] - low[1], high[up] - low[up])
-                axes.add_patch(Rectangle(corner, *size, label=field, **style))  # type: ignore[arg-type]
+                axes.add_patch(Rectangle(corner, *size, label=field, **style))
         for name, points in paths.items():
             axes.plot(points[:, 1], points[:, up], **STYLES[name])
         axes.set(title=title, xlabel="y (m)", ylabel=f"{'xyz'[up]} (m)", aspect="equal")

@@ -46,4 +46,4 @@ class Robot:
             self.data.ctrl[:] = pose
             mujoco.mj_step(self.model, self.data)
             pose[:] = self.positions
-        return poses
+        return np.asarray(poses)

@@ -140,7 +140,7 @@ def main(simulator: str, sandbox: str, out: str) -> None:
     tips = arm.sweep(story.record.since(story.start, "pose")).tips
     paths = {"moved": tips[:escalated], "refused": story.refused.tips, "stop": story.stop, "wider": tips[escalated:]}
     drawings.path(Path(out, "path.png"), ENVELOPE, paths, {"bin A": A, "bin B": B, "plate": PLATE})
-    drawings.stop(Path(out, "stop.png"), (np.arange(len(story.speeds)) - 70) * SAMPLE, story.speeds, story.returned)
+    drawings.stop(Path(out, "stop.png"), np.asarray((np.arange(len(story.speeds)) - 70) * SAMPLE, float), story.speeds, story.returned)
     print(f"The drawings are in {out}")
 
 
