@@ -81,10 +81,15 @@ func TestC11OnlyTheGrantedAppIsReached(t *testing.T) {
 		// The window manager has no shortcuts, so the app gets them.
 		s.do(`{action: key, text: alt+Tab super+d}`)
 		s.awaitInput("red", input{11, 11, 2, 2, 64})
-		s.do(`{action: left_click_drag, start_coordinate: [300, 110], coordinate: [300, 60]}`)
-		eventually(t, "the window moves by its title", func() bool { return s.window("red").Y == 50 })
-		s.do(`{action: left_click_drag, start_coordinate: [300, 60], coordinate: [300, 110]}`)
-		eventually(t, "it moves back", func() bool { return s.window("red").Y == 100 })
+		// A busy window manager merges moves, so the button is held until it has followed.
+		for _, y := range [][2]int{{110, 60}, {60, 110}} {
+			s.do(`[{action: mouse_move, coordinate: [300, %d]}, {action: left_mouse_down}]`, y[0])
+			eventually(t, "the window moves by its title", func() bool {
+				s.do(`[{action: mouse_move, coordinate: [300, %d]}, {action: mouse_move, coordinate: [300, %d]}]`, y[1]+1, y[1])
+				return s.window("red").Y == y[1]-10
+			})
+			s.do(`{action: left_mouse_up}`)
+		}
 	})
 	t.Run("screenshots", func(t *testing.T) {
 		s := d.step(t, "screenshot red")
