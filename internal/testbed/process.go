@@ -32,7 +32,7 @@ type Process struct {
 
 // launch returns the first line that the process prints.
 func (p *Process) launch(args ...string) (string, error) {
-	p.command = exec.Command(filepath.Join(p.Bin, "writ"), slices.Concat(args, []string{"--data", p.Dir, "--substrate", Substrate}, p.Args)...)
+	p.command = exec.Command(filepath.Join(p.Bin, "writ"), slices.Concat(args, []string{"--data", p.Dir}, p.Args)...)
 	output, err := p.command.StdoutPipe()
 	if err != nil {
 		return "", err

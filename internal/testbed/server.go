@@ -35,7 +35,7 @@ func (s *Server) Start() error {
 	if s.URL != "" {
 		listen = filepath.Base(s.URL)
 	}
-	line, err := s.launch("serve", "--listen", listen)
+	line, err := s.launch("serve", "--substrate", Substrate, "--listen", listen)
 	if err == nil && s.AdminKey == "" {
 		var key []byte
 		key, err = os.ReadFile(filepath.Join(s.Dir, "admin.key"))
@@ -72,7 +72,7 @@ func (s *Server) NewWorker(name, dir string, args ...string) (*Worker, error) {
 
 // Start returns when the worker has a lease.
 func (w *Worker) Start() error {
-	_, err := w.launch("worker", "--name", w.Name, "--join", w.Join, "--token", w.Token)
+	_, err := w.launch("worker", "--substrate", Substrate, "--name", w.Name, "--join", w.Join, "--token", w.Token)
 	return err
 }
 
