@@ -18,7 +18,7 @@ func TestBadInputGetsAProblemThatNamesItsCause(t *testing.T) {
 	for _, c := range []struct{ route, body, want string }{
 		{"POST " + sandbox + "/steps", "{\"step\": \"s\",\n\"step\": \"t\"}", `400 invalid_request 2 step`},
 		{"POST " + sandbox + "/steps", `{"step": "s", "capabilities": [], "ttl": 1}`, `400 invalid_request 1 ttl`},
-		{"POST " + sandbox + "/steps", `{"step": "s", "capabilities": [{"type": "robot"}]}`, `400 invalid_request 1 capabilities[0].type`},
+		{"POST " + sandbox + "/steps", `{"step": "s", "capabilities": [{"type": "rocket"}]}`, `400 invalid_request 1 capabilities[0].type`},
 		{"POST " + sandbox + "/steps", strings.Repeat(" ", 64<<10+1), `413 too_large 0 `},
 		{"POST " + sandbox + "/exec", "{\"argv\": [\"true\"],\n\"step\": {\"step\": \"s\",\n\"capabilities\": [{\"type\": \"fs\"}]}}", `400 invalid_request 3 step.capabilities[0].mount`},
 		{"POST " + sandbox + "/exec", `{"argv": ["true"], "step": ""}`, `400 invalid_request 1 step`},
