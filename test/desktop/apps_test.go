@@ -68,7 +68,13 @@ func TestTheClipboard(t *testing.T) {
 	)
 	awaitCopy := func(s step) {
 		s.t.Helper()
-		eventually(s.t, "it is copied", func() bool { return *s.do(`[%s, {action: read_clipboard}]`, copyAll).Text == "sécret" })
+		eventually(s.t, "it is copied", func() bool {
+			read, err := s.try(`[%s, {action: read_clipboard}]`, copyAll)
+			if client.ErrorCode(err) != "unavailable" { // a busy editor may not answer
+				must(s.t, err)
+			}
+			return err == nil && *read.Text == "sécret"
+		})
 	}
 	t.Run("passes between two apps that both have it", func(t *testing.T) {
 		s := d.step(t, "keyboard,clipboard l3afpad,xterm", mayReport)
