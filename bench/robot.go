@@ -64,7 +64,7 @@ func checkWave(d *arm.Description, count int) operation {
 		if failure != nil {
 			return errors.New(failure.Reason)
 		}
-		if _, _, refusal := pilot.Judge(d, []motion.Envelope{envelope}, home, goal); refusal != nil {
+		if _, _, refusal := pilot.Judge(context.Background(), d, []motion.Envelope{envelope}, home, goal); refusal != nil {
 			return errors.New(refusal.Reason)
 		}
 		return err

@@ -2,6 +2,8 @@ package motion
 
 import (
 	"math"
+	"slices"
+	"sort"
 
 	"github.com/writ-sandbox/writ/internal/gate/arm"
 )
@@ -14,6 +16,9 @@ const (
 	brakeStep = 0.025
 	// brakeShare leaves room for a spline's error between those points.
 	brakeShare = 0.99
+	// Once a stop has seemed to keep the limits, the search ends at one that is mostGrowth times as long, or after mostChecked points.
+	mostGrowth  = 3
+	mostChecked = 20000
 )
 
 // rampShares are the shapes that are tried: the parts of a stop in which braking builds up, and eases off.
@@ -32,18 +37,40 @@ func (p *Path) Brake(joints []arm.Joint, at, overlap float64) *Path {
 		speed := math.Abs(state.Velocities[j])
 		length = max(length, speed/joint.Acceleration, math.Sqrt(2*speed/joint.Jerk))
 	}
-	for ; at+length < p.End(); length *= stopGrowth {
+	if stop := p.findStop(joints, at, length); stop != nil {
+		return Through(append(points, stop...))
+	}
+	end := max(p.End(), at)
+	return Through(append(p.from(points[0].Time, end), p.At(end)))
+}
+
+// findStop returns nil if no stop is quicker than the path's own end.
+// If it can prove none within the limits, it takes the shortest that seemed so, since the arm must stop all the same.
+func (p *Path) findStop(joints []arm.Joint, at, length float64) []Point {
+	var shortest []Point
+	for checked := 0; at+length < p.End(); length *= stopGrowth {
 		for _, shares := range rampShares {
-			if slowing := slowingOf(at, length, shares); p.seemsToAllow(slowing, joints) {
-				if stop := p.slowed(slowing); Through(stop).keepsBrakingLimits(joints) {
-					return Through(append(points, stop...))
+			if shortest != nil && (checked > mostChecked || length > mostGrowth*(shortest[len(shortest)-1].Time-at)) {
+				return shortest
+			}
+			slowing := slowingOf(at, length, shares)
+			if !p.seemsToAllow(slowing, joints) {
+				continue
+			}
+			// Few points are quicker to send, but miss what the path does between them.
+			var stop []Point
+			for _, moments := range [...]func(phase) []float64{phase.evenMoments, p.ownMoments} {
+				if stop = p.slowed(slowing, moments); Through(stop).keepsBrakingLimits(joints) {
+					return stop
 				}
+				checked += len(stop)
+			}
+			if shortest == nil {
+				shortest = stop
 			}
 		}
 	}
-	// No stop is quicker than the path's own end.
-	end := max(p.End(), at)
-	return Through(append(p.from(points[0].Time, end), p.At(end)))
+	return nil
 }
 
 // Halt is Brake for an arm that has left its path: it slows down along the line that its joints are measured to follow.
@@ -117,10 +144,40 @@ func (p *Path) seemsToAllow(slowing [3]phase, joints []arm.Joint) bool {
 	return true
 }
 
-func (p *Path) slowed(slowing [3]phase) (points []Point) {
+// evenMoments counts from the phase's start, and leaves out its end.
+func (ph phase) evenMoments() (moments []float64) {
+	for step, steps := 0, ph.steps(2); step < steps; step++ {
+		moments = append(moments, ph.length*float64(step)/float64(steps))
+	}
+	return moments
+}
+
+// ownMoments adds those at which the slowed clock passes the path's own points, where its jerk may jump.
+func (p *Path) ownMoments(ph phase) []float64 {
+	moments, end := []float64{0}, ph.clock.around(ph.length)[0]
+	if ph.length < shortestPiece {
+		return nil
+	}
+	for next := p.after(ph.clock[0]); next < len(p.Points) && p.Points[next].Time < end; next++ {
+		passes := float64(sort.Search(int(ph.length*1e9), func(nanoseconds int) bool {
+			return ph.clock.around(float64(nanoseconds) / 1e9)[0] >= p.Points[next].Time
+		})) / 1e9
+		if passes-moments[len(moments)-1] >= shortestPiece && ph.length-passes >= shortestPiece {
+			moments = append(moments, passes)
+		}
+	}
+	for _, even := range ph.evenMoments() {
+		if i, found := slices.BinarySearch(moments, even); !found && even-moments[i-1] >= shortestPiece && (i == len(moments) || moments[i]-even >= shortestPiece) {
+			moments = slices.Insert(moments, i, even)
+		}
+	}
+	return moments
+}
+
+func (p *Path) slowed(slowing [3]phase, moments func(phase) []float64) (points []Point) {
 	for _, ph := range slowing {
-		for step, steps := 0, ph.steps(2); step < steps; step++ {
-			t := inNanoseconds(ph.start + ph.length*float64(step)/float64(steps))
+		for _, moment := range moments(ph) {
+			t := inNanoseconds(ph.start + moment)
 			clock := ph.clock.around(t - ph.start)
 			point, next := restingAt(t, make([]float64, len(p.Points[0].Positions))), p.after(clock[0])
 			for j := range point.Positions {

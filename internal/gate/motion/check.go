@@ -1,6 +1,7 @@
 package motion
 
 import (
+	"context"
 	"fmt"
 
 	"github.com/writ-sandbox/writ/internal/gate/arm"
@@ -40,12 +41,13 @@ func (v *Violation) Error() string {
 }
 
 // Admit returns the first of the envelopes that holds all of a path. Otherwise it returns the violation of the one that holds it longest.
-func Admit(d *arm.Description, path *Path, envelopes []Envelope) (_ *Envelope, longest *Violation) {
+// Once ctx has ended, no envelope holds it.
+func Admit(ctx context.Context, d *arm.Description, path *Path, envelopes []Envelope) (_ *Envelope, longest *Violation) {
 	if violation := path.checkJoints(d.Joints); violation != nil {
 		return nil, violation
 	}
 	for i := range envelopes {
-		violation := path.checkBodies(d, &envelopes[i])
+		violation := path.checkBodies(ctx, d, &envelopes[i])
 		if violation == nil {
 			return &envelopes[i], nil
 		}
@@ -92,11 +94,11 @@ type sweep struct {
 	placed                                                   []arm.Placed
 }
 
-func (p *Path) checkBodies(d *arm.Description, envelope *Envelope) *Violation {
+func (p *Path) checkBodies(ctx context.Context, d *arm.Description, envelope *Envelope) *Violation {
 	s := sweep{Description: d, envelope: envelope}
 	for i, piece := range p.pieces {
 		s.piece, s.start = piece, p.Points[i].Time
-		if violation := s.check(0, p.Points[i+1].Time-s.start); violation != nil {
+		if violation := s.check(ctx, 0, p.Points[i+1].Time-s.start); violation != nil {
 			return violation
 		}
 	}
@@ -104,7 +106,10 @@ func (p *Path) checkBodies(d *arm.Description, envelope *Envelope) *Violation {
 }
 
 // check places the bodies in the middle of a span, and allows for the most that they can do in either half. If that is too much, it halves the span.
-func (s *sweep) check(from, to float64) *Violation {
+func (s *sweep) check(ctx context.Context, from, to float64) *Violation {
+	if ctx.Err() != nil {
+		return &Violation{Time: s.start + from, Part: "the arm", detail: "move unchecked, since the check was cut short"}
+	}
 	middle, half := (from+to)/2, (to-from)/2
 	for j := range s.Chain {
 		local := s.piece[j].around(middle)
@@ -126,10 +131,10 @@ func (s *sweep) check(from, to float64) *Violation {
 		case limit == "":
 			continue
 		case unsure && half > timePrecision:
-			if earlier := s.check(from, middle); earlier != nil {
+			if earlier := s.check(ctx, from, middle); earlier != nil {
 				return earlier
 			}
-			return s.check(middle, to)
+			return s.check(ctx, middle, to)
 		case limit == MaxSpeed:
 			violation.detail = fmt.Sprintf("pass max_speed, %g m/s", s.envelope.MaxSpeed)
 		case limit == KeepOut:

@@ -36,7 +36,7 @@ func admit(t *testing.T, path *motion.Path, c capability.Capability) *motion.Vio
 	if err != nil {
 		t.Fatal(err)
 	}
-	_, violation := motion.Admit(boom, path, []motion.Envelope{envelope})
+	_, violation := motion.Admit(t.Context(), boom, path, []motion.Envelope{envelope})
 	return violation
 }
 
@@ -139,6 +139,50 @@ func TestBrakingTakesOverSmoothlyAndKeepsItsLimits(t *testing.T) {
 				acceleration, jerk := (p[0][j]-2*p[1][j]+p[2][j])/(h*h), (p[3][j]-3*p[2][j]+3*p[1][j]-p[0][j])/(h*h*h)
 				if !(math.Abs(acceleration) <= 4 && math.Abs(jerk) <= 40.01) {
 					t.Fatalf("stop %d has %g rad/s² and %g rad/s³ after %g s", i, acceleration, jerk, time-at)
+				}
+			}
+		}
+	}
+}
+
+// rippling turns at 0.2 rad/s for 12 s. Each joint's jerk flips between 31 and -31 rad/s³ every point or two, in a phase of its own.
+func rippling(step float64) (goal []motion.Point) {
+	point := motion.Point{Time: 1, Positions: []float64{0.1, 0.2, 0.02}, Velocities: []float64{0.2, 0, 0}, Accelerations: make([]float64, 3)}
+	for i := range int(12 / step) {
+		goal = append(goal, point)
+		next := motion.Point{Time: point.Time + step, Positions: make([]float64, 3), Velocities: make([]float64, 3), Accelerations: make([]float64, 3)}
+		for j := range 3 {
+			var jerk float64
+			if n := i - j; n >= 0 {
+				jerk = [...]float64{31, -31, -31, 31}[n%4] * [...]float64{1, -1}[n/4%2]
+			}
+			p, v, a := point.Positions[j], point.Velocities[j], point.Accelerations[j]
+			next.Positions[j], next.Velocities[j], next.Accelerations[j] = p+step*(v+step*(a/2+step*jerk/6)), v+step*(a+step*jerk/2), a+step*jerk
+		}
+		point = next
+	}
+	return append(goal, motion.Point{
+		Time: point.Time + 1, Positions: []float64{point.Positions[0] + 0.1, 0.2, 0.02}, Velocities: make([]float64, 3), Accelerations: make([]float64, 3),
+	})
+}
+
+func TestARippleInTheGoalDoesNotKeepItFromBraking(t *testing.T) {
+	for _, step := range []float64{0.003, 0.00625, 0.0125, 0.02} {
+		path := motion.Plan(boom.Joints, home, rippling(step))
+		if v := admit(t, path, capability.Capability{MaxSpeed: 5, Workspace: []capability.Box{{Min: [3]float64{-2, -2, -2}, Max: [3]float64{2, 2, 2}}}}); v != nil {
+			t.Fatal(v)
+		}
+		for at := 2.0; at < 4; at += 0.0437 {
+			stop := path.Brake(boom.Joints, at, 0.02)
+			if stop.End()-at > 0.6 {
+				t.Fatalf("with points every %g s, the stop at %g s takes %g s", step, at, stop.End()-at)
+			}
+			const h = 0.0005
+			for time := at; time < stop.End(); time += h {
+				for j, before := range stop.At(time).Accelerations {
+					if jerk := (stop.At(time + h).Accelerations[j] - before) / h; !(math.Abs(jerk) <= 40.01) {
+						t.Fatalf("with points every %g s, the stop at %g s has %g rad/s³", step, at, jerk)
+					}
 				}
 			}
 		}

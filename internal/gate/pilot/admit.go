@@ -24,6 +24,8 @@ const (
 const (
 	// latestStart is how far ahead a goal's stamp may be, and still mean at once.
 	latestStart = time.Second
+	// longestPath leaves room for what planning adds to the longest goal.
+	longestPath = rosbridge.MaxDuration + 5*time.Second
 	// readingTime is what a controller is given for each point, before a motion begins.
 	readingTime = 200 * time.Microsecond
 )
@@ -39,14 +41,17 @@ func refuse(denial, format string, args ...any) *Refusal {
 }
 
 // Judge is the part of admission that depends on neither the time nor the controller. The arm rests at pose.
-func Judge(d *arm.Description, envelopes []motion.Envelope, pose []float64, goal rosbridge.Goal) (*motion.Path, *motion.Envelope, *Refusal) {
+func Judge(ctx context.Context, d *arm.Description, envelopes []motion.Envelope, pose []float64, goal rosbridge.Goal) (*motion.Path, *motion.Envelope, *Refusal) {
 	if first := goal.Points[0]; first.Time == 0 {
 		if gap, link := d.Gap(pose, first.Positions); !(gap <= d.PathTolerance) {
 			return nil, nil, refuse(CodeInvalidGoal, "at 0.00 s, %s would be %.3f m from where it is measured, past path_tolerance, %g m", link, gap, d.PathTolerance)
 		}
 	}
 	path := motion.Plan(d.Joints, pose, goal.Points)
-	envelope, violation := motion.Admit(d, path, envelopes)
+	if takes := path.End() - path.Start(); !(takes <= longestPath.Seconds()) {
+		return nil, nil, refuse(CodeInvalidGoal, "with its approach and its pauses at corners, the goal would take %.4g s, past %s", takes, longestPath)
+	}
+	envelope, violation := motion.Admit(ctx, d, path, envelopes)
 	switch {
 	case violation != nil:
 		return nil, nil, refuse(capability.CodeNotGranted, "%v", violation)
@@ -68,7 +73,7 @@ func (p *Pilot) Start(ctx context.Context, seat *Seat, args []byte, agent Agent)
 		return nil, refusal
 	}
 	m := &Move{seat: seat, agent: agent, id: string(rosbridge.NewID()), pending: map[string]bool{}, done: make(chan struct{})}
-	if m.path, m.envelope, refusal = Judge(p.Description, envelopes, pose, goal); refusal != nil {
+	if m.path, m.envelope, refusal = Judge(ctx, p.Description, envelopes, pose, goal); refusal != nil {
 		return nil, refusal
 	}
 	if err := p.setLimits(ctx, m.envelope); err != nil {

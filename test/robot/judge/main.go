@@ -4,6 +4,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"io"
@@ -60,7 +61,7 @@ func judge(d *arm.Description, q question) (a answer) {
 	if failure != nil {
 		return answer{Refusal: failure.Reason}
 	}
-	path, _, refusal := pilot.Judge(d, []motion.Envelope{envelope}, q.Pose, goal)
+	path, _, refusal := pilot.Judge(context.Background(), d, []motion.Envelope{envelope}, q.Pose, goal)
 	if refusal != nil {
 		return answer{Refusal: refusal.Reason}
 	}
