@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/control/lifecycle"
+	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
 const sweepInterval = 500 * time.Millisecond
@@ -56,7 +57,9 @@ func (s *sweep) look() {
 	for _, sandbox := range orphans {
 		s.begin("operation of "+sandbox.ID(), func() error { return s.Sandboxes.Adopt(ctx, sandbox) })
 	}
-	s.begin("arms", func() error { return s.Steps.ReleaseArms(ctx, "") })
+	s.begin("arms", func() error {
+		return s.Steps.ReleaseArms(ctx, func(step store.Step) bool { return !step.Holds(now) })
+	})
 	steps, stepsErr := s.store.OverdueSteps(ctx, now)
 	for _, step := range steps {
 		s.begin(step.ID, func() error { return s.Steps.Finish(ctx, step) })

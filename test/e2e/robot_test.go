@@ -177,3 +177,23 @@ func TestAGateThatDiesLeavesOneCheckedMotionAndAGap(t *testing.T) {
 	refused(t, errorOf(c.RenewStep(ctx, step, client.Renewal{})), "step_ended")
 	equal(t, strings.Count(string(c.export()), `"method":"move"`), 3)
 }
+
+func TestNoRepeatedCallConfirmsAStopThatWasNotMeasured(t *testing.T) {
+	slow(t)
+	c := newCell(t, server(t))
+	step := c.hold()
+	c.swing(step, 60)
+	c.gate.Arm.Break(gatetest.Faults{Mute: "/joint_states"})
+	refused(t, errorOf(c.RevokeRun(ctx, c.Sandbox.Run)), "unavailable")
+	repeated := make(chan error, 3)
+	go func() { repeated <- errorOf(c.RevokeRun(ctx, c.Sandbox.Run)) }()
+	go func() { repeated <- errorOf(c.RevokeStep(ctx, step)) }()
+	go func() { repeated <- errorOf(c.CloseStep(ctx, step)) }()
+	for range cap(repeated) {
+		refused(t, <-repeated, "unavailable")
+	}
+	c.gate.Arm.Break(gatetest.Faults{})
+	must(c.RevokeRun(ctx, c.Sandbox.Run))(t)
+	equal(t, c.speed(), 0)
+	equal(t, len(c.entries(ledger.ArmStopped)), 1)
+}

@@ -51,6 +51,11 @@ func (b *Broker) release(ctx context.Context, step store.Step, cause store.StepS
 	return cmp.Or(err, all.Wait())
 }
 
+// confirmEnded is for a step that has ended. If it did so with its sandbox, its arms may not be at rest yet.
+func (b *Broker) confirmEnded(ctx context.Context, step store.Step) (store.Step, error) {
+	return step, b.release(context.WithoutCancel(ctx), step, endingOf(step))
+}
+
 // endingOf returns how a step ends, or has ended.
 func endingOf(step store.Step) store.StepState {
 	switch {
@@ -62,15 +67,15 @@ func endingOf(step store.Step) store.StepState {
 	return store.StepClosed
 }
 
-// ReleaseArms returns when the arms of steps that hold nothing any more are at rest: of one sandbox, or of all if that is empty.
+// ReleaseArms returns when the arms of the steps that are ending are at rest.
 // It is for steps that end with their sandbox, and not one by one.
-func (b *Broker) ReleaseArms(ctx context.Context, sandbox string) error {
+func (b *Broker) ReleaseArms(ctx context.Context, ending func(store.Step) bool) error {
 	held, err := b.Store.HeldArms(ctx, "")
 	var all errgroup.Group
 	for _, arm := range held {
 		all.Go(func() error {
 			step, err := b.Store.Step(ctx, arm.Step)
-			if err != nil || step.Holds(time.Now()) || (sandbox != "" && step.Sandbox != sandbox) {
+			if err != nil || !ending(step) {
 				return err
 			}
 			return b.gates().Release(ctx, arm, endingOf(step))

@@ -17,8 +17,11 @@ import (
 // are in the ledger. It withdraws a pending step, and may be repeated.
 func (b *Broker) Close(ctx context.Context, caller access.Caller, id string) (store.Step, error) {
 	step, sandbox, err := caller.FindStep(ctx, b.Store.Reader, id, access.ToUse)
-	if err != nil || !step.State.Live() {
+	if err != nil {
 		return step, err
+	}
+	if !step.State.Live() {
+		return b.confirmEnded(ctx, step)
 	}
 	reason := ""
 	if step.State == store.StepPending {
@@ -30,8 +33,11 @@ func (b *Broker) Close(ctx context.Context, caller access.Caller, id string) (st
 // Revoke is Close for anyone who can see the step. If it cannot be confirmed, it stands, and is confirmed later.
 func (b *Broker) Revoke(ctx context.Context, caller access.Caller, id string) (store.Step, error) {
 	step, sandbox, err := caller.FindStep(ctx, b.Store.Reader, id, access.ToRead)
-	if err != nil || !step.State.Live() {
+	if err != nil {
 		return step, err
+	}
+	if !step.State.Live() {
+		return b.confirmEnded(ctx, step)
 	}
 	ctx, at := context.WithoutCancel(ctx), time.Now()
 	// The cut does not wait for the disk, and happens even if the disk fails.

@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -17,6 +18,7 @@ import (
 // revocation is marked in one transaction, and then confirmed. If that is interrupted, the sweep finishes it.
 type revocation struct {
 	by        string
+	runs      []string
 	sandboxes []store.Sandbox
 	steps     []store.Step
 }
@@ -83,8 +85,11 @@ func (l *Lifecycle) revoke(ctx context.Context, caller access.Caller, mark func(
 			_, err := l.Stop(ctx, sandbox)
 			return err
 		})
-		confirming.Go(func() error { return l.Broker.ReleaseArms(ctx, sandbox.ID()) })
 	}
+	// An arm may still be moving when its sandbox is long gone.
+	confirming.Go(func() error {
+		return l.Broker.ReleaseArms(ctx, func(step store.Step) bool { return slices.Contains(r.runs, step.Run) })
+	})
 	for _, step := range r.steps {
 		confirming.Go(func() error { return l.Broker.Finish(ctx, step) })
 	}
@@ -92,6 +97,7 @@ func (l *Lifecycle) revoke(ctx context.Context, caller access.Caller, mark func(
 }
 
 func (r *revocation) markRun(ctx context.Context, tx store.Tx, run store.Run) error {
+	r.runs = append(r.runs, run.ID)
 	steps, stepsErr := tx.LiveSteps(ctx, run.ID, "")
 	sandboxes, sandboxesErr := tx.LiveSandboxesOf(ctx, run.ID)
 	err := cmp.Or(stepsErr, sandboxesErr)

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/writ-sandbox/writ/internal/control/access"
@@ -27,13 +28,21 @@ func (l *Lifecycle) delete(ctx context.Context, id string) error {
 		}
 		return markStopping(ctx, tx, sandbox, "")
 	})
-	if err == nil {
-		_, err = l.Stop(ctx, sandbox)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = l.Broker.ReleaseArms(ctx, id)
+	release := func() error {
+		return l.Broker.ReleaseArms(ctx, func(step store.Step) bool { return step.Sandbox == id })
 	}
-	return err
+	// Neither a gate nor a worker waits for the other.
+	released := make(chan error, 1)
+	go func() { released <- release() }()
+	_, err = l.Stop(ctx, sandbox)
+	if err = cmp.Or(err, <-released); err != nil {
+		return err
+	}
+	// An approval may have given a step an arm meanwhile.
+	return release()
 }
 
 // markStopping takes the sandbox from any operation. One without an execution ends at once.
