@@ -104,11 +104,10 @@ func (g *Gate) Handler() http.Handler {
 // Join returns once the arm is at rest, an earlier gate's journal is in the ledger, and there is a lease.
 func (g *Gate) Join(ctx context.Context, address string) error {
 	g.routines.Go(func() { g.pilot.Run(g.life) })
-	busyUntil, err := g.journal.takeOver(ctx)
-	if err != nil {
+	if err := g.journal.takeOver(ctx); err != nil {
 		return fmt.Errorf("report the last journal: %w", err)
 	}
-	if err := g.awaitArm(ctx, busyUntil); err != nil {
+	if err := g.awaitArm(ctx); err != nil {
 		return fmt.Errorf("%s: %w", g.config.ControllerURL, err)
 	}
 	g.member.enlistment = &pb.ArmEnlistment{Tenant: g.config.Tenant, Address: address, RootCertificate: g.root.PEM()}
@@ -120,9 +119,7 @@ func (g *Gate) Join(ctx context.Context, address string) error {
 	return nil
 }
 
-// awaitArm outwaits a motion that a gate which died has left running, since that may only be pausing.
-func (g *Gate) awaitArm(ctx context.Context, busyUntil time.Time) error {
-	pause(ctx, min(time.Until(busyUntil), rosbridge.MaxDuration+patience))
+func (g *Gate) awaitArm(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for {

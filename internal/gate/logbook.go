@@ -39,33 +39,33 @@ type logbook struct {
 	offset int64
 }
 
-// takeOver reports and removes what an earlier gate has left. It returns until when that one's last motion may run.
-func (l *logbook) takeOver(ctx context.Context) (busyUntil time.Time, err error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
+// takeOver reports, outwaits and removes what an earlier gate has left.
+func (l *logbook) takeOver(ctx context.Context) error {
 	files, err := os.ReadDir(l.dir)
 	for _, file := range files {
 		if name := filepath.Join(l.dir, file.Name()); err == nil && strings.HasPrefix(file.Name(), journalPrefix) {
-			busyUntil, err = l.reportLeft(ctx, name)
+			err = l.settleLeft(ctx, name)
 		}
 	}
 	if err != nil {
-		return busyUntil, err
+		return err
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.file, err = os.OpenFile(filepath.Join(l.dir, journalPrefix+rand.Text()), os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600); err == nil {
 		l.Journal = journal.New(l.file)
 	}
-	return busyUntil, err
+	return err
 }
 
-func (l *logbook) reportLeft(ctx context.Context, name string) (busyUntil time.Time, err error) {
+// settleLeft waits for a motion that was left running, since that may only be pausing. The file stays until then, in case this gate dies too.
+func (l *logbook) settleLeft(ctx context.Context, name string) (err error) {
 	left := &logbook{arms: l.arms}
 	if left.file, err = os.Open(name); err != nil {
-		return busyUntil, err
+		return err
 	}
 	defer left.file.Close()
+	var busyUntil time.Time
 	for lines := json.NewDecoder(left.file); ; {
 		var seen ledger.Observation
 		if lines.Decode(&seen) != nil {
@@ -77,10 +77,15 @@ func (l *logbook) reportLeft(ctx context.Context, name string) (busyUntil time.T
 			busyUntil = seen.Time.Add(rosbridge.Seconds(seen.Motion.Seconds))
 		}
 	}
-	if err := left.flush(ctx); err != nil {
-		return busyUntil, err
+	reporting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	if err := left.flush(reporting); err != nil {
+		return err
 	}
-	return busyUntil, os.Remove(name)
+	if !pause(ctx, min(time.Until(busyUntil), rosbridge.MaxDuration+patience)) {
+		return ctx.Err()
+	}
+	return os.Remove(name)
 }
 
 // flush returns when the ledger has every whole line that was written before the call.

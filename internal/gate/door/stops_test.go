@@ -147,3 +147,19 @@ func TestARevocationBeforeTheFirstMovementKeepsTheArmStill(t *testing.T) {
 		r.expect(r.stoppedFor(pilot.Revoked).Metres == 0 && r.arm.Commanded().Positions[0] == 0, "it moved")
 	})
 }
+
+func TestCancellingJustBeforeAContactStillLatches(t *testing.T) {
+	simulate(t, func(r *rig) {
+		a := r.connect(1)
+		a.swing(2.5)
+		a.send(`{"op":"cancel_action_goal","id":"swing","action":"/follow"}`)
+		time.Sleep(100 * time.Millisecond)
+		r.arm.Break(gatetest.Faults{Force: 45})
+		time.Sleep(50 * time.Millisecond)
+		r.arm.Break(gatetest.Faults{})
+		result := a.result()
+		r.expect(result.Code == rosbridge.PathToleranceViolated && strings.Contains(result.Reason, "while it braked for canceled"), "%+v", result)
+		r.stoppedFor(pilot.Force)
+		a.gets(small, rosbridge.InvalidGoal, "after a stop for max_force")
+	})
+}

@@ -72,10 +72,11 @@ func (p *Pilot) strayLocked(path *motion.Path) (metres float64, link string) {
 
 func (p *Pilot) watchLocked(now time.Time) {
 	m, at := p.move, p.move.timeOf(p.senses.state.Stamp)
+	if p.senses.force > m.envelope.MaxForce && (m.stop == nil || m.stop.cause != Force) {
+		p.stopLocked(Force, fmt.Sprintf("the tool bore %.1f N, past max_force, %g N", p.senses.force, m.envelope.MaxForce))
+	}
 	if m.stop == nil {
 		switch stray, link := p.strayLocked(m.path); {
-		case p.senses.force > m.envelope.MaxForce:
-			p.stopLocked(Force, fmt.Sprintf("the tool bore %.1f N, past max_force, %g N", p.senses.force, m.envelope.MaxForce))
 		case !(stray <= p.PathTolerance):
 			p.stopLocked(OffPath, fmt.Sprintf("%s was %.3f m from its path, past path_tolerance, %g m", link, stray, p.PathTolerance))
 		case p.senses.stale(now) != nil:

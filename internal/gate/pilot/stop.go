@@ -60,8 +60,12 @@ func (p *Pilot) stopLocked(cause, reason string) {
 	m := p.move
 	m.seat.latch(cause, reason)
 	if m.stop != nil {
-		// A step's end also cuts its connections, which the gate may hear of first.
-		if m.stop.cause == AgentLost && (cause == Revoked || cause == Closed || cause == Expired) {
+		switch {
+		case cause == Force:
+			// No stop that was begun just before a contact hides it.
+			m.stop.cause, m.stop.reason = cause, reason+", while it braked for "+m.stop.cause
+		case m.stop.cause == AgentLost && (cause == Revoked || cause == Closed || cause == Expired):
+			// A step's end also cuts its connections, which the gate may hear of first.
 			m.stop.cause, m.stop.reason = cause, reason
 		}
 		return
