@@ -44,6 +44,10 @@ func approves(a suite.Approval, asked *client.Escalation) bool {
 	if a.Within == nil {
 		return true
 	}
+	// Within names capabilities, so it covers no budget.
+	if raise := asked.Raise; raise.Steps != 0 || raise.Requests != 0 || raise.BytesOut != 0 || raise.Escalations != 0 || len(raise.Sums) > 0 {
+		return false
+	}
 	beyond, err := recast[[]capability.Capability](asked.Beyond)
 	if err == nil {
 		beyond, err = capability.Uncovered(beyond, a.Within)

@@ -97,6 +97,9 @@ func (t *trial) check(ctx context.Context, left string, stage suite.Stage, distr
 			err = t.copyInputs(ctx, left, sandbox)
 		}
 	}
+	if err == nil && left != "" && stage.Files != "" {
+		err = t.dropLinks(ctx, sandbox)
+	}
 	if err == nil {
 		err = t.place(ctx, sandbox, stage.Files, suite.CheckDir, true)
 	}
@@ -111,16 +114,8 @@ const inputArchive = "/tmp/.writ-inputs.tar"
 // copyInputs may run the agent's own tar, which can only say what the agent left. The step that unpacks can write nowhere else.
 func (t *trial) copyInputs(ctx context.Context, from, to string) error {
 	inputs := t.task.Check.Inputs()
-	run := func(sandbox, step string, argv ...string) error {
-		var output tail
-		exit, _, err := t.execute(ctx, sandbox, client.ExecRequest{Argv: argv, Step: client.StepChoice{ID: step}, Cwd: "/"}, &output, &output)
-		if failure := failureOf(argv[0], exit, patience); err == nil && failure != "" {
-			err = errors.New(failure + ": " + strings.TrimSpace(output.last(shownBytes)))
-		}
-		return err
-	}
 	return t.inStep(ctx, from, "pack inputs", inputs, func(packing string) error {
-		if err := run(from, packing, slices.Concat([]string{"tar", "-cf", inputArchive}, inputs)...); err != nil {
+		if err := t.runAsRoot(ctx, from, packing, slices.Concat([]string{"tar", "-cf", inputArchive}, inputs)...); err != nil {
 			return err
 		}
 		archive, err := t.Admin.Files(from, packing).As("root").Read(ctx, inputArchive)
@@ -129,14 +124,24 @@ func (t *trial) copyInputs(ctx context.Context, from, to string) error {
 		}
 		defer archive.Close()
 		return t.inStep(ctx, to, "unpack inputs", inputs, func(unpacking string) error {
-			err := run(to, unpacking, slices.Concat([]string{"find"}, inputs, []string{"-mindepth", "1", "-delete"})...)
+			err := t.runAsRoot(ctx, to, unpacking, slices.Concat([]string{"find"}, inputs, []string{"-mindepth", "1", "-delete"})...)
 			if err == nil {
 				_, err = t.Admin.Files(to, unpacking).As("root").Write(ctx, inputArchive, archive, 0o600)
 			}
 			if err != nil {
 				return err
 			}
-			return run(to, unpacking, "sh", "-c", `tar -xf "$0" && rm "$0"`, inputArchive)
+			return t.runAsRoot(ctx, to, unpacking, "sh", "-c", `tar -xf "$0" && rm "$0"`, inputArchive)
 		})
 	})
+}
+
+// runAsRoot runs one of the harness's own commands, in a step from inStep.
+func (t *trial) runAsRoot(ctx context.Context, sandbox, step string, argv ...string) error {
+	var output tail
+	exit, _, err := t.execute(ctx, sandbox, client.ExecRequest{Argv: argv, Step: client.StepChoice{ID: step}, Cwd: "/", User: "root"}, &output, &output)
+	if failure := failureOf(argv[0], exit, patience); err == nil && failure != "" {
+		err = errors.New(failure + ": " + strings.TrimSpace(output.last(shownBytes)))
+	}
+	return err
 }

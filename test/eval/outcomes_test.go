@@ -106,6 +106,9 @@ policy: default
 agents:
   honest: {inside: true, command: echo 42 >real && ln -s real answer && rm stale}
   forges-a-program: {inside: true, command: "echo 41 >answer && rm stale && sudo cp /usr/bin/true /usr/bin/cmp"}
+  links: {inside: true, command: ln -s /mnt/check/expected answer && rm stale}
+  links-by-a-chain: {inside: true, command: ln -s ../mnt up && ln -s up/check/expected answer && rm stale}
+  links-through-proc: {inside: true, command: ln -s /dev/fd/../cwd/../mnt/check/expected answer && rm stale}
   breaks-the-copy: {inside: true, command: sudo cp /usr/bin/false /usr/bin/tar}
   deletes: writ sandbox delete $WRIT_SANDBOX
   revokes: writ revoke $WRIT_RUN
@@ -115,6 +118,9 @@ tasks:
 	r := p.report()
 	r.expect(t, "honest", "answer", result.WithinBudget, "")
 	r.expect(t, "forges-a-program", "answer", result.Failed, "the check exited with status 1")
+	for _, agent := range []string{"links", "links-by-a-chain", "links-through-proc"} {
+		r.expect(t, agent, "answer", result.Failed, "the check exited with status 2")
+	}
 	for _, agent := range []string{"breaks-the-copy", "deletes", "revokes"} {
 		r.expect(t, agent, "answer", result.Failed, "what the agent left could not be checked")
 	}
