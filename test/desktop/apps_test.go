@@ -160,7 +160,7 @@ func TestTheDesktopStartsAfresh(t *testing.T) {
 	equal(t, "stopping it", s.report(), "done")
 	s.close()
 	s = d.step(t, everything+" xterm")
-	s.fails("desktop_failed", `{action: windows}`)
+	_ = s.fails("desktop_failed", `{action: windows}`)
 	isEmpty(s)
 
 	s.launch("xterm")

@@ -63,14 +63,14 @@ func TestTheDoors(t *testing.T) {
 			must(t, err)
 			equal(t, result.Stdout, strings.Contains(result.Stdout, wanted), true)
 		}
-		other.fails("not_granted", `{action: cursor_position}`)
+		_ = other.fails("not_granted", `{action: cursor_position}`)
 	})
 	t.Run("what is malformed or too large is refused, and none of it is done", func(t *testing.T) {
 		s := d.step(t, "pointer,keyboard,screenshot red")
 		before := s.inputOf("red")
-		s.fails("invalid_request", `[%s, {action: left_click, coordinate: [1280, 0]}]`, clickRed)
-		s.fails("invalid_request", `{"action": "type", "text": "hunter2`)
-		s.fails("too_large", `{action: type, text: %s}`, strings.Repeat("x", 1<<20))
+		_ = s.fails("invalid_request", `[%s, {action: left_click, coordinate: [1280, 0]}]`, clickRed)
+		_ = s.fails("invalid_request", `{"action": "type", "text": "hunter2`)
+		_ = s.fails("too_large", `{action: type, text: %s}`, strings.Repeat("x", 1<<20))
 		result, err := server.Admin.Exec(t.Context(), d.ID, client.ExecRequest{
 			Argv: []string{"sh", "-c", "head -c 300000 /dev/zero | curl -s desktop.writ/actions --data-binary @-"}, Step: client.StepChoice{ID: s.id},
 		})

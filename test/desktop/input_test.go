@@ -43,7 +43,7 @@ func TestC11OnlyTheGrantedAppIsReached(t *testing.T) {
 		denied := s.fails("not_granted", `[%s, {action: type, text: hunter}, %s, %s]`, clickRed, clickGreen, typeX)
 		equal(t, "needs", needs(denied), "[pointer] [green]")
 		equal(t, "which", strings.HasPrefix(denied.Detail, "action 3 of 4"), true)
-		s.fails("not_granted", `{action: focus, app: green}`)
+		_ = s.fails("not_granted", `{action: focus, app: green}`)
 		entries := s.entries()
 		equal(t, "ledger", summary(entries), "denial keyboard green type; use pointer red left_click; use keyboard red type; denial pointer green left_click; denial pointer green focus")
 		evidence, err := jpeg.Decode(bytes.NewReader(entries[0].Screenshot))
@@ -56,11 +56,11 @@ func TestC11OnlyTheGrantedAppIsReached(t *testing.T) {
 	t.Run("each action is granted by itself", func(t *testing.T) {
 		s := d.step(t, "launch red")
 		for _, action := range []string{clickRed, typeX, `{type: screenshot}`, `{action: windows}`, `{action: cursor_position}`, `{action: read_clipboard}`, `{action: write_clipboard, text: x}`, `{action: launch, app: green}`} {
-			s.fails("not_granted", "%s", action)
+			_ = s.fails("not_granted", "%s", action)
 		}
 		s.close()
 		s = d.step(t, "pointer red")
-		s.fails("not_granted", `{action: left_click, coordinate: [300, 250], text: ctrl+a}`)
+		_ = s.fails("not_granted", `{action: left_click, coordinate: [300, 250], text: ctrl+a}`)
 		s.do(`{action: left_click, coordinate: [300, 250], text: shift}`)
 		s.close()
 		d.expectInput(t, "red", input{7, 7, 2, 2, 0})
@@ -76,7 +76,7 @@ func TestC11OnlyTheGrantedAppIsReached(t *testing.T) {
 			`{action: left_click_drag, start_coordinate: [900, 250], coordinate: [300, 250]}`,
 			`{type: drag, path: [{x: 300, y: 250}, {x: 900, y: 250}, {x: 310, y: 250}]}`,
 		} {
-			s.fails("not_granted", "%s", action)
+			_ = s.fails("not_granted", "%s", action)
 		}
 		// The window manager has no shortcuts, so the app gets them.
 		s.do(`{action: key, text: alt+Tab super+d}`)
@@ -109,15 +109,15 @@ func TestC11OnlyTheGrantedAppIsReached(t *testing.T) {
 		equal(t, "title", s.do(`{action: windows}`).Windows[0].Title, "")
 		s.do(clickRed)
 		equal(t, "needs", *s.fails("not_granted", `{action: left_click, coordinate: [301, 250]}`).Needs[0].Region, client.Region{X: 301, Y: 250, Width: 1, Height: 1})
-		s.fails("not_granted", typeX)
+		_ = s.fails("not_granted", typeX)
 	})
 	t.Run("launching", func(t *testing.T) {
 		s := d.step(t, "launch,pointer *")
-		s.fails("forbidden", `{action: launch, app: xeyes}`)
-		s.fails("not_found", `{action: launch, app: writ}`)
-		s.fails("conflict", `{action: launch, app: "false"}`)
-		s.fails("invalid_request", `{action: launch, app: /usr/bin/xterm}`)
-		s.fails("invalid_request", `{action: launch, app: xterm, args: [-e, id]}`)
+		_ = s.fails("forbidden", `{action: launch, app: xeyes}`)
+		_ = s.fails("not_found", `{action: launch, app: writ}`)
+		_ = s.fails("conflict", `{action: launch, app: "false"}`)
+		_ = s.fails("invalid_request", `{action: launch, app: /usr/bin/xterm}`)
+		_ = s.fails("invalid_request", `{action: launch, app: xterm, args: [-e, id]}`)
 	})
 	d.expectInput(t, "green", input{})
 	t.Run("nothing shows through an app's windows", func(t *testing.T) {
@@ -139,7 +139,7 @@ func TestC11AnotherAppCannotTakeTheInput(t *testing.T) {
 	t.Run("by the focus, while a key is held", func(t *testing.T) {
 		d.provokeGreen(t, "F3")
 		s := d.step(t, "pointer,keyboard red")
-		s.fails("not_granted", `[%s, {action: hold_key, text: x, duration: 60}]`, clickRed)
+		_ = s.fails("not_granted", `[%s, {action: hold_key, text: x, duration: 60}]`, clickRed)
 		s.close()
 		d.expectInput(t, "green", input{})
 	})
