@@ -35,13 +35,13 @@ test: build
 test-all: build
 	test/services $(MAKE) test
 	$(MAKE) -j2 --output-sync=recurse lane-with-apt lane-without-apt
-	$(MAKE) -o build demo test-kubernetes
+	$(MAKE) -o build demo test-desktop test-kubernetes
 	MOVES=10 examples/move/run
 	examples/eval/run
 
 # These suites mostly wait, so two run at once. Only one may use apt-get, which takes a lock.
 lane-with-apt:
-	$(MAKE) -j1 -o build test-clients test-e2b test-desktop test-browser
+	$(MAKE) -j1 -o build test-clients test-e2b test-browser
 
 lane-without-apt:
 	$(MAKE) -j1 -o build test-python test-evals test-robot test-rootless

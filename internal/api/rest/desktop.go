@@ -50,7 +50,7 @@ func (d door) desktopRoutes() {
 			switch {
 			case err != nil:
 			case lost != nil:
-				_, err = d.Steps.Enter(x, x.caller, in.ID, in.Step)
+				err = d.Steps.WhyCut(x, x.caller, in.ID, in.Step)
 				err = cmp.Or[error](err, fault.New(fault.OutcomeUnknown, "the desktop stopped answering; the actions may have been performed, in whole or in part"))
 			case refusal.Code != "":
 				err = (*problem)(&refusal)

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -49,4 +50,16 @@ func (b *Broker) Drive(ctx context.Context, caller access.Caller, sandbox, step 
 		}
 		return err
 	})
+}
+
+// WhyCut says why a driver's connection broke, or nil if its step still holds. A revocation cuts before it is on record, so this waits a moment.
+func (b *Broker) WhyCut(ctx context.Context, caller access.Caller, sandbox, step string) (cause error) {
+	const patience = 3 * time.Second
+	waiting, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	err := b.Store.Await(waiting, func() (bool, error) {
+		_, cause = b.Enter(ctx, caller, sandbox, step)
+		return cause != nil, nil
+	})
+	return cmp.Or(cause, err)
 }
