@@ -49,7 +49,7 @@ func partsFor(a ledger.Action, whole capability.Capability) (parts []capability.
 	actions := []string{capability.Submit, capability.Upload}
 	if a.IsDriven() {
 		actions = []string{a.Method}
-	} else if a.Method == http.MethodGet || a.Method == "HEAD" {
+	} else if a.Method == http.MethodGet || a.Method == http.MethodHead {
 		actions = []string{capability.Subresource, capability.Download, capability.Submit, capability.Upload}
 	}
 	needs := history.Needs(ledger.Action{Protocol: string(capability.HTTP), Method: "GET", Host: a.Host, Port: a.Port, Path: a.Path, Query: a.Query})
