@@ -88,7 +88,8 @@ linters:
         users-of-the-client:
           files: ["**/internal/cli/**", "**/client/*.go"]
           list-mode: lax
-          allow: [github.com/writ-sandbox/writ/client, github.com/writ-sandbox/writ/internal/authority, github.com/writ-sandbox/writ/internal/cli, github.com/writ-sandbox/writ/internal/eval]
+          allow: [github.com/writ-sandbox/writ/client, github.com/writ-sandbox/writ/internal/authority, github.com/writ-sandbox/writ/internal/cli, github.com/writ-sandbox/writ/internal/eval,
+            github.com/writ-sandbox/writ/internal/wire/durable]
           deny: *writ
         eval:
           files: ["**/internal/eval/**"]

@@ -67,7 +67,7 @@ func (c *Client) DeleteSecret(ctx context.Context, name string) error {
 type KeyRequest struct {
 	Name     string   `json:"name"`
 	Tenant   string   `json:"tenant,omitempty" doc:"The caller's by default. Naming a new tenant creates it"`
-	Role     string   `json:"role" enum:"admin,agent,approver"`
+	Role     string   `json:"role" enum:"admin,agent,approver,metrics"`
 	Policies []string `json:"policies,omitempty" doc:"What an agent may start runs under; the first is its default"`
 }
 
@@ -79,6 +79,7 @@ type Key struct {
 	Role      string    `json:"role"`
 	Policies  []string  `json:"policies,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
+	Person    bool      `json:"person,omitempty" doc:"It stands for somebody who has signed in, and has no secret"`
 	Key       string    `json:"key,omitempty" doc:"Shown once, when it is made"`
 }
 
@@ -97,9 +98,10 @@ func (c *Client) DeleteKey(ctx context.Context, id string) error {
 	return c.do(ctx, at(http.MethodDelete, "/v1/keys/%s", id))
 }
 
-// SigningKey names a key that signs grants.
+// SigningKey names one of the installation's own keys.
 type SigningKey struct {
-	ID string `json:"id"`
+	ID           string `json:"id"`
+	Certificates string `json:"certificates,omitempty" doc:"For api-root: all that clients are to trust, in PEM"`
 }
 
 // RotateGrantKey replaces the key that signs grants. No operation fails because of it.

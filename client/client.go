@@ -79,6 +79,8 @@ type Error struct {
 	Field string `json:"field,omitempty"`
 	// Needs is what a step would have to be granted.
 	Needs []Capability `json:"needs,omitempty"`
+	// RetryAfterSeconds is the header Retry-After, which comes with the statuses 429 and 503.
+	RetryAfterSeconds int `json:"retry_after_seconds,omitempty"`
 }
 
 func (e *Error) Error() string { return fmt.Sprintf("%s (%s)", e.Detail, e.Code) }

@@ -20,7 +20,7 @@ func (linux) Serve(ctx context.Context, options cli.ServeOptions) (cli.Server, e
 	if err != nil {
 		return cli.Server{}, err
 	}
-	return cli.Server{URL: server.URL, AdminKeyFile: server.AdminKeyFile, CAFile: server.CAFile, Unenforced: server.Unenforced, Close: server.Close}, nil
+	return cli.Server{URL: server.URL, Console: server.Console, AdminKeyFile: server.AdminKeyFile, CAFile: server.CAFile, Unenforced: server.Unenforced, Close: server.Close}, nil
 }
 
 func (linux) Work(ctx context.Context, options cli.WorkerOptions) (cli.Worker, error) {

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"errors"
+	"io"
 
 	"github.com/writ-sandbox/writ/internal/cli"
 )
@@ -41,4 +42,18 @@ func (clientOnly) Mend(context.Context) (string, error) { return "", errNeedsLin
 
 func (clientOnly) PrepareKernel(context.Context, string) (cli.Kernel, error) {
 	return cli.Kernel{}, errNeedsLinux
+}
+
+var errNeedsServer = errors.New("this is done on the server's own machine, under Linux")
+
+func (clientOnly) CheckBackup(io.Reader, string) (cli.Restored, error) {
+	return cli.Restored{}, errNeedsServer
+}
+
+func (clientOnly) Restore(context.Context, io.ReadSeeker, cli.Places) (cli.Restored, error) {
+	return cli.Restored{}, errNeedsServer
+}
+
+func (clientOnly) RotateMaster(context.Context, cli.Places, string) (file, kept string, err error) {
+	return "", "", errNeedsServer
 }

@@ -39,7 +39,9 @@ func (p Program) Main(ctx context.Context, args []string) int {
 		a.runCommand(), a.serveCommand(), a.workerCommand(), a.gateCommand(), a.doctorCommand(), a.kernelCommand(), a.versionCommand(),
 		a.sandboxCommand(), a.snapshotCommand(), a.templateCommand(), a.stepCommand(), a.execCommand(), a.shellCommand(), a.copyCommand(), a.desktopCommand(),
 		a.policyCommand(), a.secretCommand(), a.keyCommand(), a.workersCommand(), a.ledgerCommand(),
-		a.approveCommand(), a.revokeCommand(), a.evalCommand(), a.mcpCommand(), a.e2bCommand())
+		a.approveCommand(), a.revokeCommand(), a.evalCommand(), a.mcpCommand(), a.e2bCommand(),
+		a.quotaCommand(), a.backupCommand(), a.restoreCommand())
+	completeNames(root)
 	root.Long = root.Short + `.
 
 writ run needs no server. The commands for a server read WRIT_URL, WRIT_KEY and,

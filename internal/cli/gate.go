@@ -28,6 +28,7 @@ func (a *app) gateCommand() *cobra.Command {
 	})
 	command.Long = command.Short + ".\n\nIt is not safety-rated, and replaces no function of the controller and no emergency stop."
 	command.Example = `  writ gate ur5e.yaml --name ur5e --controller ws://127.0.0.1:9090 --join "$WRIT_URL" --token "$(writ workers token)"`
+	a.daemonFlags(command, &options.Log)
 	flags := command.Flags()
 	flags.StringSliceVar(&options.Join, "join", nil, "the server's `URL`, or several replicas'")
 	for _, flag := range []struct {
@@ -51,12 +52,13 @@ func (a *app) guard(ctx context.Context, options GateOptions) error {
 	// Every signal waits for the arm to come to rest.
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
 	defer stop()
-	options.Token, options.Log = cmp.Or(options.Token, os.Getenv("WRIT_JOIN_TOKEN")), slog.New(slog.NewTextHandler(a.Stderr, nil))
+	options.Token = cmp.Or(options.Token, os.Getenv("WRIT_JOIN_TOKEN"))
 	gate, err := a.Machine.Guard(ctx, options)
 	if err != nil {
 		return err
 	}
 	a.print(map[string]string{"name": gate.Name}, "The gate of arm "+gate.Name+" is ready")
+	sayReady(options.Log)
 	select {
 	case <-ctx.Done():
 	case err = <-gate.Dismissed:

@@ -11,11 +11,12 @@ import (
 )
 
 func (a *app) keyCommand() *cobra.Command {
-	return group("key", "Create and delete API keys",
+	return group("key", "Create and delete API keys, and rotate any key",
 		a.keyCreateCommand(),
 		a.remote("list", "List keys", a.listKeys),
 		a.deleteCommand("ID", "Stop keys, and those of the runs that they started", (*client.Client).DeleteKey),
-		a.remote("rotate-grants", "Replace the key that signs grants", a.rotateGrantKey))
+		a.rotateCommand(),
+		a.remote("rotate-grants", "The same as rotate grant", a.rotateGrantKey))
 }
 
 func (a *app) keyCreateCommand() *cobra.Command {
@@ -29,7 +30,7 @@ func (a *app) keyCreateCommand() *cobra.Command {
 		return err
 	})
 	flags := command.Flags()
-	flags.StringVar(&request.Role, "role", "agent", "its `ROLE`: admin, agent or approver")
+	flags.StringVar(&request.Role, "role", "agent", "its `ROLE`: admin, agent, approver or metrics")
 	flags.Var(flagValue(&request.Tenant, "NAME", parseName), "tenant", "its tenant, which is made if it is new (default: the caller's)")
 	flags.StringArrayVar(&request.Policies, "policy", nil, "let an agent start runs under the policy `NAME`; the first is its default")
 	return command

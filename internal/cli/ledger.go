@@ -21,6 +21,7 @@ func (a *app) ledgerCommand() *cobra.Command {
 		a.leaf("follow RUN", "Print a ledger, and then each new entry", a.followLedger),
 		a.leaf("list", "List your running writ runs and the server's runs, newest first", a.listRuns),
 		a.leaf("status RUN", "Print a run's state, labels, budget and spending", a.showRunStatus),
+		a.ledgerAdminCommand(),
 		a.ledgerAtCommand(),
 		a.ledgerScreenshotsCommand(),
 		a.verifyCommand())

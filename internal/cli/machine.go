@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"io"
 	"log/slog"
 	"time"
 
@@ -25,20 +26,39 @@ type Machine interface {
 	// Mend installs the AppArmor profile and returns its path, or "" if this machine needs none.
 	Mend(ctx context.Context) (string, error)
 	PrepareKernel(ctx context.Context, deb string) (Kernel, error)
+	// These are for a server that is not running.
+	CheckBackup(archive io.Reader, masterKey string) (Restored, error)
+	Restore(ctx context.Context, archive io.ReadSeeker, at Places) (Restored, error)
+	RotateMaster(ctx context.Context, at Places, by string) (file, kept string, err error)
+}
+
+// Places are where a server keeps things.
+type Places struct{ DataDir, Database, Blobs, MasterKey string }
+
+// Restored describes a backup.
+type Restored struct {
+	TakenAt time.Time `json:"taken_at"`
+	Ledgers int64     `json:"ledgers,omitempty"`
+	Entries int64     `json:"entries,omitempty"`
 }
 
 // ServeOptions are the flags of writ serve. What is empty has its default.
 type ServeOptions struct {
-	Listen, DataDir, DefaultPolicy, TLSCert, TLSKey string
-	WebhookURL, WebhookSecret                       string
-	Database, Blobs, MasterKey, PortsURL            string
-	Kubernetes, AdminKey                            string
-	NoWorker                                        bool
-	Substrate                                       string
-	WorkerListen, WorkerAdvertise                   string
-	Slots                                           int64
-	Lease, GiveUp, CertificateLifetime              time.Duration
-	Log                                             *slog.Logger
+	Listen, DataDir, DefaultPolicy, TLSCert, TLSKey        string
+	WebhookURL, WebhookSecret                              string
+	Database, Blobs, MasterKey, PortsURL                   string
+	Kubernetes, AdminKey                                   string
+	PublicURL                                              string
+	Issuer, ClientID, ClientSecret, GroupsClaim, NameClaim string
+	Roles, Scopes                                          []string
+	SessionLifetime, Retain                                time.Duration
+	Archive, Traces                                        string
+	NoWorker                                               bool
+	Substrate                                              string
+	WorkerListen, WorkerAdvertise                          string
+	Slots                                                  int64
+	Lease, GiveUp, CertificateLifetime                     time.Duration
+	Log                                                    *slog.Logger
 }
 
 // WorkerOptions are the flags of writ worker.
@@ -62,7 +82,7 @@ type Worker struct {
 
 // Server is a control plane and worker that others may call.
 type Server struct {
-	URL, AdminKeyFile string
+	URL, Console, AdminKeyFile string
 	// CAFile is set if it made its own TLS certificate.
 	CAFile     string
 	Unenforced []string

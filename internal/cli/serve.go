@@ -1,39 +1,42 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/writ-sandbox/writ/client"
 )
 
 func (a *app) serveCommand() *cobra.Command {
 	var options ServeOptions
+	var at Places
 	command := a.leaf("serve", "Serve the API, with a worker on this machine", func(ctx context.Context, _ []string) error {
+		at = at.withEnvironment()
+		options.DataDir, options.Database, options.Blobs, options.MasterKey = at.DataDir, at.Database, at.Blobs, at.MasterKey
 		return a.serve(ctx, options)
 	})
 	command.Long = command.Short + ".\n\nSandboxes go on running when it stops, and the next writ serve takes them over."
 	flags := command.Flags()
 	flags.StringVar(&options.Listen, "listen", strings.TrimPrefix(client.DefaultURL, "http://"), "the `ADDRESS`; beyond loopback it serves TLS")
-	flags.Var(flagValue(&options.DataDir, "DIR", parseName), "data", "where its state is kept (default ~/.local/state/writ/server)")
+	at.register(flags)
+	a.daemonFlags(command, &options.Log)
+	signInFlags(flags, &options)
+	flags.Var(flagValue(&options.Retain, "DURATION", atLeast(time.Second)), "retain", "remove a run this long after its last entry, such as 90d (default never)")
+	flags.Var(flagValue(&options.Archive, placeKind, parseStore), "retain-export", "first export its ledger to this directory, or s3://BUCKET/PREFIX")
+	flags.Var(flagValue(&options.Traces, "URL", parseName), "traces", "an OpenTelemetry collector that takes OTLP over HTTP, or set OTEL_EXPORTER_OTLP_ENDPOINT")
 	flags.Var(flagValue(&options.DefaultPolicy, "NAME", parseName), "default-policy", "the policy of a call that names none")
 	flags.Var(flagValue(&options.TLSCert, "FILE", parseName), "tls-cert", "a PEM certificate, in place of one that it makes")
 	flags.Var(flagValue(&options.TLSKey, "FILE", parseName), "tls-key", "that certificate's key")
 	flags.Var(flagValue(&options.WebhookURL, "URL", parseName), "webhook", "announce what waits for approval here, signed with WRIT_WEBHOOK_SECRET")
-	flags.Var(flagValue(&options.Database, "URL", parseName), "database", "a postgres:// database that replicas share, or set WRIT_DATABASE (default SQLite in --data)")
-	flags.Var(flagValue(&options.Blobs, "URL", parseName), "blobs", "where snapshots are kept: a directory or s3://BUCKET/PREFIX (default in --data, or with --database ~/.local/state/writ/snapshots)")
-	flags.Var(flagValue(&options.MasterKey, "FILE", parseName), "master-key", "the key that seals secrets (default in --data, or with --database ~/.local/state/writ/master.key)")
 	flags.Var(flagValue(&options.PortsURL, "URL", parseName), "ports-url", "where service ports are reached, as in https://*.ports.example.com")
 	flags.Var(flagValue(&options.AdminKey, "FILE", parseName), "admin-key", "the first administrator's key, in place of one that it makes")
 	flags.Var(flagValue(&options.Kubernetes, "NAME", parseName), "kubernetes", "run sandboxes in pods, from the pod templates labelled writ/installation=NAME")
@@ -48,6 +51,17 @@ func (a *app) serveCommand() *cobra.Command {
 	return command
 }
 
+func signInFlags(flags *pflag.FlagSet, options *ServeOptions) {
+	flags.Var(flagValue(&options.PublicURL, "URL", parseName), "public-url", "where people reach it, for sign-in and links (default where it listens)")
+	flags.Var(flagValue(&options.Issuer, "URL", parseName), "oidc-issuer", "let people sign in through this OpenID Connect provider")
+	flags.Var(flagValue(&options.ClientID, "ID", parseName), "oidc-client", "its ID there; its secret, if it has one, is WRIT_OIDC_SECRET")
+	flags.StringArrayVar(&options.Roles, "oidc-role", nil, "give a group a role: `GROUP=ROLE[@TENANT]`; the first that fits counts")
+	flags.StringSliceVar(&options.Scopes, "oidc-scope", nil, "the `SCOPES` to ask for besides openid (default email,profile,groups)")
+	flags.Var(flagValue(&options.GroupsClaim, "NAME", parseName), "oidc-groups-claim", "the claim that lists a person's groups (default groups)")
+	flags.Var(flagValue(&options.NameClaim, "NAME", parseName), "oidc-name-claim", "the claim that names a person in ledgers (default email)")
+	flags.Var(flagValue(&options.SessionLifetime, "DURATION", atLeast(time.Second)), "session", "how long a sign-in lasts (default 12h)")
+}
+
 func (a *app) serve(ctx context.Context, options ServeOptions) error {
 	if (options.TLSCert == "") != (options.TLSKey == "") {
 		return errors.New("--tls-cert and --tls-key go together")
@@ -57,21 +71,21 @@ func (a *app) serve(ctx context.Context, options ServeOptions) error {
 			return errors.New("--webhook needs WRIT_WEBHOOK_SECRET, which signs what it sends")
 		}
 	}
-	if options.Database = cmp.Or(options.Database, os.Getenv("WRIT_DATABASE")); options.Blobs != "" && !strings.Contains(options.Blobs, "://") {
-		var err error
-		if options.Blobs, err = filepath.Abs(options.Blobs); err != nil {
-			return err
-		}
+	if options.Archive != "" && options.Retain == 0 {
+		return errors.New("--retain-export needs --retain")
+	}
+	if options.ClientSecret = os.Getenv("WRIT_OIDC_SECRET"); options.Issuer == "" && (options.ClientID != "" || options.Roles != nil) {
+		return errors.New("--oidc-client and --oidc-role need --oidc-issuer")
 	}
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	options.Log = slog.New(slog.NewTextHandler(a.Stderr, nil))
 	server, err := a.Machine.Serve(ctx, options)
 	if err != nil {
 		return err
 	}
 	a.warnUnenforced(server.Unenforced, client.Limits{})
 	a.announce(server)
+	sayReady(options.Log)
 	<-ctx.Done()
 	stop() // a second signal ends the process at once
 	return server.Close()
@@ -79,10 +93,11 @@ func (a *app) serve(ctx context.Context, options ServeOptions) error {
 
 func (a *app) announce(server Server) {
 	if a.asJSON {
-		a.out.JSON(map[string]string{"url": server.URL, "admin_key_file": server.AdminKeyFile, "ca_file": server.CAFile})
+		a.out.JSON(map[string]string{"url": server.URL, "console": server.Console, "admin_key_file": server.AdminKeyFile, "ca_file": server.CAFile})
 		return
 	}
 	a.out.Linef("Writ is listening at %s", server.URL)
+	a.out.Linef("Its console is at %s", server.Console)
 	a.out.Linef("To use it from another shell:")
 	a.out.Linef("  export WRIT_URL=%s", shellWord(server.URL))
 	if server.CAFile != "" {

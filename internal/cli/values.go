@@ -50,6 +50,9 @@ func parseDuration(text string) (time.Duration, error) {
 		text += "s"
 	}
 	duration, err := time.ParseDuration(text)
+	if days, invalid := strconv.ParseUint(strings.TrimSuffix(text, "d"), 10, 16); invalid == nil {
+		duration, err = time.Duration(days)*24*time.Hour, nil
+	}
 	if err != nil || duration <= 0 {
 		return 0, errors.New("write a positive duration, such as 90s, 5m or 2h")
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"log/slog"
 	"os"
 	"os/signal"
 	"strconv"
@@ -30,6 +29,7 @@ func (a *app) workerCommand() *cobra.Command {
 	flags.Var(flagValue(&options.Advertise, "HOST[:PORT]", parseName), "advertise", "how the server reaches that, if it differs")
 	flags.Var(flagValue(&options.DataDir, "DIR", parseName), "data", "where its state is kept (default ~/.local/state/writ/worker-NAME)")
 	flags.Var(flagValue(&options.Pod, "DIR", parseName), "pod", "on Kubernetes, where the pod's name, uid, token and root are; the chart sets it")
+	a.daemonFlags(command, &options.Log)
 	slotsFlag(flags, &options.Slots)
 	substrateFlag(flags, &options.Substrate)
 	return command
@@ -54,13 +54,14 @@ func slotsFlag(flags *pflag.FlagSet, slots *int64) {
 func (a *app) work(ctx context.Context, options WorkerOptions) error {
 	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 	defer stop()
-	options.Token, options.Log = cmp.Or(options.Token, os.Getenv("WRIT_JOIN_TOKEN")), slog.New(slog.NewTextHandler(a.Stderr, nil))
+	options.Token = cmp.Or(options.Token, os.Getenv("WRIT_JOIN_TOKEN"))
 	worker, err := a.Machine.Work(ctx, options)
 	if err != nil {
 		return err
 	}
 	a.warnUnenforced(worker.Unenforced, client.Limits{})
 	a.print(map[string]string{"name": worker.Name}, "Worker "+worker.Name+" is ready")
+	sayReady(options.Log)
 	select {
 	case <-ctx.Done():
 	case err = <-worker.Dismissed:

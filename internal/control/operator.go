@@ -5,19 +5,56 @@ import (
 	"slices"
 	"time"
 
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/control/access"
+	"github.com/writ-sandbox/writ/internal/control/keyring"
+	"github.com/writ-sandbox/writ/internal/control/quota"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
-// RotateGrantKey replaces the key that signs grants, and returns the new one's ID.
-func (p *Plane) RotateGrantKey(ctx context.Context, caller access.Caller) (string, error) {
+// RotateKey replaces one of the installation's own keys, and returns the new one's ID.
+func (p *Plane) RotateKey(ctx context.Context, caller access.Caller, purpose string, withdraw bool) (string, error) {
 	if err := caller.RequireOperator("rotate signing keys"); err != nil {
 		return "", err
 	}
-	const patience = 15 * time.Second
+	return p.Keyring.Rotate(ctx, keyring.Rotation{
+		Purpose: purpose, Withdraw: withdraw,
+		Delivered: func(ctx context.Context, version int64) error { return p.awaitKeys(ctx, purpose, version) },
+		Record: func(tx store.Tx, kind ledger.Kind, details ...string) error {
+			return caller.Record(context.WithoutCancel(ctx), tx, caller.Tenant, kind, purpose, details...)
+		},
+	})
+}
+
+// awaitKeys returns when workers have a version of the keyring, and the other replicas and services have had time to fetch it.
+func (p *Plane) awaitKeys(ctx context.Context, purpose string, version int64) error {
+	// A service that meets a key it does not know asks for the published ones at most this often.
+	const patience, servicesPause = 15 * time.Second, 5 * time.Second
+	if p.store.Shared() && purpose != keyring.ForGrants {
+		time.Sleep(3 * sweepInterval)
+	}
+	if purpose == keyring.ForTokens {
+		time.Sleep(servicesPause)
+	}
+	if purpose != keyring.ForGrants && purpose != keyring.ForCluster {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	return p.Keyring.Rotate(ctx, p.Fleet.AwaitKeys)
+	return p.Fleet.AwaitKeys(ctx, version)
+}
+
+// Admit holds an authenticated call to its tenant's limits, until ctx ends. The call is to be made with the returned context.
+func (p *Plane) Admit(ctx context.Context, caller access.Caller, kind quota.Kind) (context.Context, error) {
+	ctx, err := p.Quotas.Admit(ctx, caller, kind)
+	p.Telemetry.Admitted(ctx, caller, err)
+	if ends := caller.SessionEnds; !ends.IsZero() {
+		// A stream must not outlast its session.
+		bounded, cancel := context.WithDeadline(ctx, ends)
+		context.AfterFunc(ctx, cancel)
+		return bounded, err
+	}
+	return ctx, err
 }
 
 // Workers lists the workers, without the pods that have been let go.
@@ -40,5 +77,5 @@ func (p *Plane) NewJoinToken(ctx context.Context, caller access.Caller) (token s
 	if err := caller.RequireOperator("admit workers"); err != nil {
 		return "", time.Time{}, err
 	}
-	return p.Fleet.NewToken(ctx)
+	return p.Fleet.NewToken(ctx, caller)
 }

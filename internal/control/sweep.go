@@ -47,8 +47,11 @@ func (s *sweep) look() {
 	s.report("store", errors.Join(
 		s.Keyring.Refresh(ctx), s.Keyring.Retire(ctx, now), s.Fleet.Review(ctx, lifecycle.GiveUp), s.routes.ReviewLeases(ctx),
 	))
-	s.begin("snapshots", func() error { return s.Sandboxes.Collect(ctx) })
-	s.begin("templates", func() error { return s.Templates.Collect(ctx) })
+	s.begin("snapshots", func() error { return s.unlessHeld(s.Sandboxes.Collect) })
+	s.begin("templates", func() error { return s.unlessHeld(s.Templates.Collect) })
+	if s.retention != nil {
+		s.begin("retention", func() error { return s.retention.Collect(ctx) })
+	}
 	if pods := s.Intake.Pods; pods != nil {
 		s.begin("pods", func() error { return pods.Tend(ctx) })
 	}
@@ -84,6 +87,14 @@ func (s *sweep) look() {
 		}
 	}
 	s.report("store", errors.Join(orphansErr, stepsErr, sandboxesErr, timedOutErr, behindErr))
+}
+
+// unlessHeld removes nothing that a backup may have yet to read.
+func (s *sweep) unlessHeld(collect func(context.Context) error) error {
+	if until, err := s.store.CollectionHeldUntil(s.ctx); err != nil || time.Now().Before(until) {
+		return err
+	}
+	return collect(s.ctx)
 }
 
 func (s *sweep) begin(id string, job func() error) {

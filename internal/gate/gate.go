@@ -80,11 +80,12 @@ func New(config Config) (*Gate, error) {
 // TLS serves hosts under the arm's name, and under any other the control plane alone.
 func (g *Gate) TLS() *tls.Config {
 	config := g.config.Control.Identity.WorkerServer()
+	forControl := config.GetConfigForClient
 	config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 		if hello.ServerName == capability.ArmHost(g.config.Name) {
 			return &tls.Config{MinVersion: tls.VersionTLS13, Certificates: []tls.Certificate{g.leaf}}, nil
 		}
-		return nil, nil //nolint:nilnil // the control plane's
+		return forControl(hello)
 	}
 	return config
 }

@@ -78,13 +78,13 @@ func (n *node) serveAll(listener net.Listener, config *tls.Config, portsURL port
 	} else {
 		config.GetConfigForClient = func(hello *tls.ClientHelloInfo) (*tls.Config, error) {
 			if hello.ServerName == mtls.ControlName {
-				return forWorkers, nil
+				return forWorkers.GetConfigForClient(hello)
 			}
 			return nil, nil //nolint:nilnil // the API's own
 		}
 		listener = tls.NewListener(listener, config)
 	}
-	intake, doors := n.plane.Intake.Handler(), e2b.Handler(n.plane, portsURL, rest.Handler(n.plane, portsURL))
+	intake, doors := n.plane.Intake.Handler(), n.plane.Telemetry.Watch(e2b.Handler(n.plane, portsURL, rest.Handler(n.plane, portsURL)))
 	n.serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.TLS != nil && r.TLS.ServerName == mtls.ControlName {
 			intake.ServeHTTP(w, r)

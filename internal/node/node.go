@@ -80,9 +80,15 @@ func (n *node) claim(dir string) (string, error) {
 	return dir, err
 }
 
-// openPlane keeps in a locked directory what the configuration gives no other place.
-func (n *node) openPlane(ctx context.Context, dir string, config control.Config) (err error) {
+// within keeps in a directory what the configuration gives no other place.
+func within(dir string, config control.Config) control.Config {
 	config.Database, config.Blobs = cmp.Or(config.Database, filepath.Join(dir, databaseFile)), cmp.Or(config.Blobs, filepath.Join(dir, snapshotsDir))
+	return config
+}
+
+// openPlane is for a directory that is locked.
+func (n *node) openPlane(ctx context.Context, dir string, config control.Config) (err error) {
+	config = within(dir, config)
 	config.Dial, config.Log, config.Scratch = new(net.Dialer).DialContext, n.log, dir
 	if n.plane, err = control.Open(ctx, config); err == nil {
 		n.closers = append(n.closers, n.plane.Close)
@@ -104,7 +110,7 @@ func (n *node) startOwnWorker(ctx context.Context, credentials uplink.Credential
 		return err
 	}
 	n.serve(tls.NewListener(listener, n.plane.Identity.ControlServer()), n.plane.Intake.Handler())
-	config.Name, credentials.Root = credentials.Name, n.plane.Keyring.Keys().Cluster.CertificateDER
+	config.Name, credentials.Root = credentials.Name, n.plane.Keyring.Keys().ClusterRoots
 	link, err := uplink.New(credentials, []string{listener.Addr().String()})
 	if err != nil {
 		return err

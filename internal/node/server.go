@@ -9,14 +9,19 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/control"
 	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/ids"
 	"github.com/writ-sandbox/writ/internal/control/pods"
+	"github.com/writ-sandbox/writ/internal/control/ports"
+	"github.com/writ-sandbox/writ/internal/control/signin"
+	"github.com/writ-sandbox/writ/internal/control/telemetry"
 	"github.com/writ-sandbox/writ/internal/control/webhook"
 	"github.com/writ-sandbox/writ/internal/wire/durable"
 	"github.com/writ-sandbox/writ/internal/worker"
@@ -37,6 +42,15 @@ type ServeOptions struct {
 	PortsURL string
 	// Kubernetes names an installation whose pods run sandboxes. AdminKey is a file with the first key.
 	Kubernetes, AdminKey string
+	// PublicURL is where people reach it, if that is not where it listens.
+	PublicURL string
+	// These are as signin.Config has them.
+	Issuer, ClientID, ClientSecret, GroupsClaim, NameClaim string
+	Roles, Scopes                                          []string
+	SessionLifetime                                        time.Duration
+	// Retain and Archive are as control.Config has them. Traces is a collector's URL.
+	Retain          time.Duration
+	Archive, Traces string
 	// The rest is about its own worker, and about all workers.
 	NoWorker                           bool
 	Substrate                          string
@@ -48,7 +62,7 @@ type ServeOptions struct {
 
 // Server is a running writ serve.
 type Server struct {
-	URL string
+	URL, Console string
 	// AdminKeyFile is empty if another replica has made the first key.
 	AdminKeyFile string
 	// CAFile is what clients must trust, if the server made its own certificate.
@@ -84,8 +98,15 @@ func (s *Server) start(ctx context.Context, options ServeOptions) error {
 	if err != nil {
 		return err
 	}
-	if err = s.node.openPlane(ctx, dir, config); err == nil {
-		err = s.startOn(ctx, listener, dir, options)
+	host, err := s.locate(listener.Addr(), options)
+	if err == nil {
+		err = s.connect(ctx, &config, options)
+	}
+	if err == nil {
+		err = s.node.openPlane(ctx, dir, config)
+	}
+	if err == nil {
+		err = s.startOn(ctx, listener, host, dir, options)
 	}
 	if err != nil {
 		listener.Close()
@@ -96,6 +117,7 @@ func (s *Server) start(ctx context.Context, options ServeOptions) error {
 func planeConfig(dir string, options ServeOptions) (config control.Config, err error) {
 	config = control.Config{
 		Database: options.Database, Blobs: options.Blobs, MasterKey: options.MasterKey, DefaultPolicy: options.DefaultPolicy,
+		SessionLifetime: options.SessionLifetime, Retain: options.Retain, Archive: options.Archive,
 		Timing: fleet.Timing{Lease: options.Lease, GiveUp: options.GiveUp, Certificate: options.CertificateLifetime},
 	}
 	if options.Database == "" && !options.NoWorker {
@@ -121,8 +143,37 @@ func planeConfig(dir string, options ServeOptions) (config control.Config, err e
 	return config, err
 }
 
-func (s *Server) startOn(ctx context.Context, listener net.Listener, dir string, options ServeOptions) error {
-	config, portsURL, err := s.secure(listener.Addr(), dir, options)
+// connect completes what ties the server to other services.
+func (s *Server) connect(ctx context.Context, config *control.Config, options ServeOptions) error {
+	config.PublicURL = strings.TrimSuffix(cmp.Or(options.PublicURL, s.URL), "/")
+	if parsed, err := url.Parse(config.PublicURL); err != nil || parsed.Hostname() == "" || ports.IsHost(parsed.Host) ||
+		(config.PublicURL != "https://"+parsed.Host && config.PublicURL != "http://"+parsed.Host) {
+		return errors.New("--public-url needs a URL without a path, such as https://writ.example.com")
+	}
+	if s.Console = config.PublicURL + "/console/"; config.Webhook != nil {
+		config.Webhook.Console = s.Console
+	}
+	if options.Issuer != "" {
+		config.SignIn = &signin.Config{
+			Issuer: options.Issuer, ClientID: options.ClientID, ClientSecret: options.ClientSecret, RedirectURL: s.Console,
+			Roles: options.Roles, Scopes: options.Scopes, GroupsClaim: options.GroupsClaim, NameClaim: options.NameClaim,
+		}
+	}
+	traces, err := telemetry.Export(ctx, options.Traces, s.node.log)
+	if traces != nil {
+		config.Traces, s.node.closers = traces, append(s.node.closers, func() error {
+			// A collector that is down must not hold up a restart.
+			ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+			defer cancel()
+			_ = traces.Shutdown(ctx)
+			return nil
+		})
+	}
+	return err
+}
+
+func (s *Server) startOn(ctx context.Context, listener net.Listener, host, dir string, options ServeOptions) error {
+	config, portsURL, err := s.secure(host, dir, options)
 	if err == nil && !options.NoWorker {
 		err = s.startWorker(ctx, dir, options)
 	}

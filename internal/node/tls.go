@@ -8,53 +8,55 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/control/ports"
 	"github.com/writ-sandbox/writ/internal/wire/durable"
 )
 
-// secure sets the server's URL, and returns its TLS settings. Only on loopback can it do without.
-func (s *Server) secure(bound net.Addr, dir string, options ServeOptions) (_ *tls.Config, portsURL ports.Template, err error) {
+// locate sets the server's URL, and returns its host. Only on loopback can it do without TLS.
+func (s *Server) locate(bound net.Addr, options ServeOptions) (host string, err error) {
 	address, addressErr := netip.ParseAddrPort(bound.String())
-	host, _, hostErr := net.SplitHostPort(options.Listen)
-	machine, machineErr := os.Hostname()
-	if err := errors.Join(addressErr, hostErr, machineErr); err != nil {
-		return nil, portsURL, err
+	if host, _, err = net.SplitHostPort(options.Listen); err == nil && address.Addr().IsUnspecified() {
+		host, err = os.Hostname()
 	}
-	if address.Addr().IsUnspecified() {
-		host = machine
-	}
-	given := options.TLSCert != "" || options.TLSKey != ""
-	plain := !given && address.Addr().IsLoopback()
-	if s.URL = "https://" + net.JoinHostPort(host, fmt.Sprint(address.Port())); plain {
+	if s.URL = "https://" + net.JoinHostPort(host, fmt.Sprint(address.Port())); options.TLSCert+options.TLSKey == "" && address.Addr().IsLoopback() {
 		s.URL = "http://" + address.String()
 	}
+	return host, errors.Join(addressErr, err)
+}
+
+// secure returns the server's TLS settings, if it has any.
+func (s *Server) secure(host, dir string, options ServeOptions) (_ *tls.Config, portsURL ports.Template, err error) {
 	if portsURL, err = ports.TemplateBeside(s.URL); options.PortsURL != "" {
 		portsURL, err = ports.ParseTemplate(options.PortsURL)
 	}
+	machine, machineErr := os.Hostname()
+	public, publicErr := url.Parse(s.node.plane.PublicURL)
 	var certificate tls.Certificate
-	switch {
-	case err != nil || plain:
+	switch err = errors.Join(err, machineErr, publicErr); {
+	case err != nil || strings.HasPrefix(s.URL, "http:"):
 		return nil, portsURL, err
-	case given:
+	case options.TLSCert+options.TLSKey != "":
 		if certificate, err = tls.LoadX509KeyPair(options.TLSCert, options.TLSKey); err != nil {
 			err = fmt.Errorf("load the TLS certificate and its key: %w", err)
 		}
 	default:
 		s.CAFile = filepath.Join(dir, "ca.pem")
-		certificate, err = s.ownCertificate(host, machine, portsURL.Wildcard())
+		certificate, err = s.ownCertificate(host, machine, public.Hostname(), portsURL.Wildcard())
 	}
 	return &tls.Config{MinVersion: tls.VersionTLS12, Certificates: []tls.Certificate{certificate}}, portsURL, err
 }
 
 // ownCertificate covers the machine's names and addresses as they are now.
 func (s *Server) ownCertificate(names ...string) (tls.Certificate, error) {
-	root := s.node.plane.Keyring.Keys().API
+	keys := s.node.plane.Keyring.Keys()
 	addresses, err := net.InterfaceAddrs()
-	if err = errors.Join(err, durable.Replace(s.CAFile, root.PEM())); err != nil {
+	if err = errors.Join(err, durable.Replace(s.CAFile, keys.APIRoots)); err != nil {
 		return tls.Certificate{}, err
 	}
 	for _, address := range addresses {
@@ -62,5 +64,5 @@ func (s *Server) ownCertificate(names ...string) (tls.Certificate, error) {
 			names = append(names, prefix.Addr().String())
 		}
 	}
-	return root.LeafFor(append(names, "localhost"), time.Now())
+	return keys.API.LeafFor(append(names, "localhost"), time.Now())
 }

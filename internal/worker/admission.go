@@ -15,6 +15,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/authority/signing"
 	"github.com/writ-sandbox/writ/internal/wire/guard"
+	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 	"github.com/writ-sandbox/writ/internal/wire/relay"
 )
@@ -99,6 +100,7 @@ func (w *Worker) toHost(pass func(http.ResponseWriter, *http.Request, *execution
 }
 
 func forward(w http.ResponseWriter, r *http.Request, e *execution, header http.Header) {
+	header[layout.TraceHeader] = r.Header[layout.TraceHeader]
 	relay.Forward(w, r, relay.Hop{Transport: e.transport, Header: header, Trusted: true})
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/ports"
+	"github.com/writ-sandbox/writ/internal/control/quota"
 )
 
 // envdVersion is the one from which the SDKs use all that this door has.
@@ -86,9 +87,16 @@ func (d *door) route(pattern string, handle func(call) (reply, error)) {
 		if fault.Is(err, fault.Unauthenticated) {
 			err = fault.New(fault.Unauthenticated, "the call needs a valid key of Writ's in E2B_API_KEY")
 		}
+		ctx, kind := r.Context(), quota.Work
+		if r.Method == http.MethodDelete {
+			kind = quota.Ending
+		}
+		if err == nil {
+			ctx, err = d.Admit(ctx, caller, kind)
+		}
 		var answer reply
 		if err == nil {
-			answer, err = handle(call{r.Context(), caller, r, w})
+			answer, err = handle(call{ctx, caller, r, w})
 		}
 		d.answer(w, answer, err)
 	})

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"syscall"
 
@@ -14,6 +15,7 @@ import (
 
 	"github.com/writ-sandbox/writ/internal/authority/document"
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
 // The SDKs go by these words to tell a sandbox that is not running from one that cannot be reached.
@@ -59,6 +61,9 @@ var kinds = map[fault.Code]kind{
 	fault.SandboxPaused:        {http.StatusConflict, connect.CodeUnavailable},
 	fault.Conflict:             {http.StatusConflict, connect.CodeAlreadyExists},
 	fault.LimitExceeded:        {http.StatusTooManyRequests, connect.CodeResourceExhausted},
+	fault.QuotaExceeded:        {http.StatusTooManyRequests, connect.CodeResourceExhausted},
+	fault.RateLimited:          {http.StatusTooManyRequests, connect.CodeResourceExhausted},
+	fault.Overloaded:           {http.StatusServiceUnavailable, connect.CodeResourceExhausted},
 	fault.Unavailable:          {http.StatusServiceUnavailable, connect.CodeUnknown},
 }
 
@@ -69,6 +74,10 @@ func (d *door) explain(err error) (*problem, kind) {
 	known := fault.From(err)
 	if mistake, ok := errors.AsType[*document.Error](err); ok {
 		known = fault.New(fault.Invalid, "%v", mistake)
+	}
+	if known == nil && store.IsDown(err) {
+		d.Log.Error("the database is not working", "error", err)
+		known = fault.New(fault.Unavailable, "the server cannot record anything at present, so it grants nothing")
 	}
 	if known == nil {
 		if known = fault.New(fault.Internal, "the server failed; its log says why"); !errors.Is(err, context.Canceled) {
@@ -91,6 +100,9 @@ func (d *door) fail(w http.ResponseWriter, err error) {
 	p, _ := d.explain(err)
 	// The SDKs would repeat a call on their own, a creation too.
 	w.Header().Set("Should-Retry", "false")
+	if p.Code == http.StatusTooManyRequests || p.Code == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", strconv.Itoa(cmp.Or(fault.From(err), &fault.Error{}).RetrySeconds()))
+	}
 	d.answer(w, reply{p.Code, p}, nil)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/ports"
+	"github.com/writ-sandbox/writ/internal/control/quota"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
@@ -72,14 +73,18 @@ func (d *door) serveInside(w http.ResponseWriter, r *http.Request, at ports.Addr
 	if err == nil && (router.RequireLive(v.sandbox) != nil || (v.sandbox.State == store.Paused && !v.sandbox.ResumeOnDemand)) {
 		err = errNotRunning
 	}
-	if _, pattern := d.inside[at.Port].Handler(r); err == nil && pattern == "" {
+	if _, r.Pattern = d.inside[at.Port].Handler(r); err == nil && r.Pattern == "" {
 		err = unknownCall(r.Method, r.URL.Path)
+	}
+	ctx := r.Context()
+	if err == nil {
+		ctx, err = d.Admit(ctx, v.caller, quota.Work)
 	}
 	if err != nil {
 		d.fail(w, err)
 		return
 	}
-	d.inside[at.Port].ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), visitKey{}, v)))
+	d.inside[at.Port].ServeHTTP(w, r.WithContext(context.WithValue(ctx, visitKey{}, v)))
 }
 
 func (d *door) admit(r *http.Request, at ports.Address) (v visit, err error) {
@@ -132,7 +137,8 @@ func (d *door) servePort(w http.ResponseWriter, r *http.Request, at ports.Addres
 		err = fault.New(fault.NotPermitted, "the port is not public, and needs the header %s", trafficHeader)
 	}
 	if err == nil {
-		err = passage.Pass(w, r, d.Ports, caller, at, d.failInside)
+		r.Pattern = passage.Route
+		err = passage.Pass(w, r, d.Plane, caller, at, d.failInside)
 	}
 	if err != nil {
 		d.failInside(w, err)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/quota"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/control/volumes"
 )
@@ -87,10 +88,13 @@ func (d *door) volumeRoutes() {
 func (d *door) content(route string, handle func(call, volumes.Files, string) (reply, error)) {
 	method, kind, _ := strings.Cut(route, " ")
 	d.api.HandleFunc(method+" /volumecontent/{id}/"+kind, func(w http.ResponseWriter, r *http.Request) {
-		files, err := d.Volumes.Open(r.Context(), r.PathValue("id"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
+		files, caller, err := d.Volumes.Open(r.Context(), r.PathValue("id"), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
 		var answer reply
 		if err == nil {
 			defer files.Close()
+			_, err = d.Admit(r.Context(), caller, quota.Work)
+		}
+		if err == nil {
 			answer, err = handle(call{Context: r.Context(), request: r, response: w}, files, r.URL.Query().Get("path"))
 		}
 		if err != nil || answer.status != 0 {

@@ -14,9 +14,11 @@ import (
 	"strings"
 
 	"github.com/writ-sandbox/writ/internal/authority/grant"
+	"github.com/writ-sandbox/writ/internal/control"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/ports"
+	"github.com/writ-sandbox/writ/internal/control/quota"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/relay"
 )
@@ -40,6 +42,9 @@ var (
 	cookieDomain = regexp.MustCompile(`(?i);\s*domain\s*=`)
 )
 
+// Route is what metrics and traces call a request to a port.
+const Route = "port"
+
 // KeyIn returns the key of Writ's that an Authorization header has, or "".
 func KeyIn(authorization string) string {
 	if found := apiKey.FindStringSubmatch(authorization); found != nil {
@@ -55,7 +60,11 @@ func HasCredential(r *http.Request) bool {
 
 // Pass uses one connection for one request, so that each is checked, and none is idle when its sandbox moves.
 // It returns the error of a connection that was not opened, and gives a later one to fail.
-func Pass(w http.ResponseWriter, r *http.Request, all ports.Ports, caller access.Caller, at ports.Address, fail func(http.ResponseWriter, error)) error {
+func Pass(w http.ResponseWriter, r *http.Request, plane *control.Plane, caller access.Caller, at ports.Address, fail func(http.ResponseWriter, error)) error {
+	ctx, err := plane.Admit(r.Context(), caller, quota.Visit)
+	if err != nil {
+		return err
+	}
 	protocol := grant.WebSocket
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
 		protocol = grant.HTTP
@@ -63,7 +72,7 @@ func Pass(w http.ResponseWriter, r *http.Request, all ports.Ports, caller access
 	}
 	// Under any other name than the port's own, the origin is shared.
 	own, _ := ports.AddressOf(r.Host, "", "")
-	return all.Connect(r.Context(), caller, at, protocol, func(ctx context.Context, tunnel relay.Tunnel, ingress store.Ingress) {
+	return plane.Ports.Connect(ctx, caller, at, protocol, func(ctx context.Context, tunnel relay.Tunnel, ingress store.Ingress) {
 		var conn net.Conn = tunnel
 		if slices.Contains(ingress.TLSPorts, at.Port) {
 			conn = tls.Client(tunnel, &tls.Config{InsecureSkipVerify: true}) // the tunnel says whose server it is

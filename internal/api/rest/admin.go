@@ -27,11 +27,6 @@ func (d door) adminRoutes() {
 	d.policyRoutes()
 	d.secretRoutes()
 	d.keyRoutes()
-	serve(d, operation{route: "POST /v1/signing-keys/rotate", id: "rotate-grant-key", summary: "Replace the key that signs grants"},
-		func(x exchange, _ *none) (client.SigningKey, error) {
-			id, err := d.RotateGrantKey(x, x.caller)
-			return client.SigningKey{ID: id}, err
-		})
 
 }
 
@@ -99,10 +94,7 @@ func (d door) keyRoutes() {
 			if err != nil {
 				return client.Key{}, err
 			}
-			issued, err := d.Keys.Create(x, x.caller, request)
-			body := keyBody(issued.APIKey)
-			body.Key = issued.Secret
-			return body, err
+			return issuedAnswer(d.Keys.Create(x, x.caller, request))
 		})
 	serve(d, operation{route: "GET /v1/keys", id: "list-keys", summary: "List API keys"},
 		func(x exchange, _ *none) (client.List[client.Key], error) {
@@ -123,5 +115,11 @@ func decodeKeyRequest(n *document.Node) access.KeyRequest {
 }
 
 func keyBody(k store.APIKey) client.Key {
-	return client.Key{ID: k.ID, Name: k.Name, Tenant: k.Tenant, Role: k.Role, Policies: k.Policies, CreatedAt: k.CreatedAt}
+	return client.Key{ID: k.ID, Name: k.Name, Tenant: k.Tenant, Role: k.Role, Policies: k.Policies, CreatedAt: k.CreatedAt, Person: k.Subject != ""}
+}
+
+func issuedAnswer(issued access.Issued, err error) (client.Key, error) {
+	body := keyBody(issued.APIKey)
+	body.Key = issued.Secret
+	return body, err
 }

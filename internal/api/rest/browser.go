@@ -13,6 +13,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/quota"
 	"github.com/writ-sandbox/writ/internal/wire/relay"
 )
 
@@ -60,6 +61,9 @@ func (d door) browserURL(x exchange, in *OfBrowser) (client.BrowserEndpoint, err
 // connectBrowser passes on nothing of the request but the WebSocket's handshake.
 func (d door) connectBrowser(x exchange, in *ofBrowserWithToken, _ *stream) error {
 	caller, sandbox, err := d.Tokens.Bearer(x, in.ID, in.purpose(), in.Token)
+	if err == nil {
+		x.Context, err = d.Admit(x.Context, caller, quota.Work)
+	}
 	step := in.Step
 	if err == nil && step == "" {
 		step, err = d.Steps.BrowserStep(x, caller, sandbox)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strconv"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -43,6 +44,9 @@ var statuses = map[fault.Code]int{
 	fault.RouteStale:           http.StatusConflict,
 	fault.TooLarge:             http.StatusRequestEntityTooLarge,
 	fault.LimitExceeded:        http.StatusTooManyRequests,
+	fault.QuotaExceeded:        http.StatusTooManyRequests,
+	fault.RateLimited:          http.StatusTooManyRequests,
+	fault.Overloaded:           http.StatusServiceUnavailable,
 	fault.Internal:             http.StatusInternalServerError,
 	fault.RouteDenied:          http.StatusBadGateway,
 	fault.Unavailable:          http.StatusServiceUnavailable,
@@ -58,7 +62,16 @@ func (p *problem) GetStatus() int { return p.Status }
 func (*problem) ContentType(string) string { return problemType }
 
 func newProblem(code fault.Code, detail string) *problem {
-	return &problem{Status: statuses[code], Title: http.StatusText(statuses[code]), Code: string(code), Detail: detail}
+	return problemOf(&fault.Error{Code: code, Detail: detail})
+}
+
+func problemOf(known *fault.Error) *problem {
+	status := statuses[known.Code]
+	p := &problem{Status: status, Title: http.StatusText(status), Code: string(known.Code), Detail: known.Detail, Needs: capabilities(known.Needs)}
+	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {
+		p.RetryAfterSeconds = known.RetrySeconds()
+	}
+	return p
 }
 
 // huma makes its own errors, which are about parameters, through this variable.
@@ -84,13 +97,14 @@ func (d door) problem(err error) *problem {
 		return p
 	}
 	if known := fault.From(err); known != nil {
-		p := newProblem(known.Code, known.Detail)
-		p.Needs = capabilities(known.Needs)
-		return p
+		return problemOf(known)
 	}
 	if store.IsDown(err) {
 		d.Log.Error("the database is not working", "error", err)
 		return newProblem(fault.Unavailable, "the server cannot record anything at present, so it grants nothing")
+	}
+	if errors.Is(err, context.DeadlineExceeded) {
+		return newProblem(fault.Unavailable, "the call ran out of time, or its session has ended")
 	}
 	if !errors.Is(err, context.Canceled) {
 		d.Log.Error("a call failed", "error", err)
@@ -98,11 +112,20 @@ func (d door) problem(err error) *problem {
 	return newProblem(fault.Internal, "the server failed; its log says why")
 }
 
-func (d door) fail(w http.ResponseWriter, err error) {
+// announce sets the headers that go with a problem.
+func (d door) announce(w http.ResponseWriter, err error) *problem {
 	p := d.problem(err)
+	if p.Status == http.StatusTooManyRequests || p.Status == http.StatusServiceUnavailable {
+		w.Header().Set("Retry-After", strconv.Itoa(max(p.RetryAfterSeconds, 1)))
+	}
 	if p.Status == http.StatusUnauthorized {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
+	return p
+}
+
+func (d door) fail(w http.ResponseWriter, err error) {
+	p := d.announce(w, err)
 	w.Header().Set("Content-Type", problemType)
 	w.WriteHeader(p.Status)
 	_ = json.NewEncoder(w).Encode(p) // the caller may have gone

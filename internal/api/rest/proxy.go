@@ -12,6 +12,7 @@ import (
 
 // proxy passes a request, or a WebSocket, to a port of a sandbox.
 func (d door) proxy(w http.ResponseWriter, r *http.Request) {
+	r.Pattern = passage.Route
 	at, err := ports.AddressOf(r.Host, r.Header.Get(passage.SandboxHeader), r.Header.Get(passage.PortHeader))
 	if err != nil {
 		d.fail(w, err)
@@ -23,7 +24,7 @@ func (d door) proxy(w http.ResponseWriter, r *http.Request) {
 	}
 	caller, err := d.visitor(r, at)
 	if err == nil {
-		err = passage.Pass(w, r, d.Ports, caller, at, d.fail)
+		err = passage.Pass(w, r, d.Plane, caller, at, d.fail)
 	}
 	if err != nil {
 		d.fail(w, err)

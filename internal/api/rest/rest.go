@@ -13,6 +13,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humago"
 
 	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/api/console"
 	"github.com/writ-sandbox/writ/internal/api/passage"
 	"github.com/writ-sandbox/writ/internal/control"
 	"github.com/writ-sandbox/writ/internal/control/access"
@@ -27,7 +28,9 @@ type door struct {
 	portsURL ports.Template
 }
 
-// Handler serves the API and its OpenAPI document and, under host names of their own, service ports.
+const consolePath = "/console/"
+
+// Handler serves the API, its OpenAPI document, the console and, under host names of their own, service ports.
 func Handler(plane *control.Plane, portsURL ports.Template) http.Handler {
 	config := huma.DefaultConfig("Writ", "1")
 	// The documentation page would load scripts from elsewhere, and links to schemas would add fields to every body.
@@ -59,12 +62,21 @@ func Handler(plane *control.Plane, portsURL ports.Template) http.Handler {
 	d.fileRoutes()
 	d.desktopRoutes()
 	d.e2bRoutes()
+	d.sessionRoutes()
+	d.operationRoutes()
+	d.reviewRoutes()
+	mux.Handle("GET /{$}", http.RedirectHandler(consolePath, http.StatusFound))
+	mux.Handle("GET "+consolePath, console.Handler())
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if ports.IsHost(r.Host) {
 			d.proxy(w, r)
 			return
 		}
 		passage.Inert(w)
+		if err := d.requireOwnPage(r); err != nil {
+			d.fail(w, err)
+			return
+		}
 		if _, pattern := mux.Handler(r); pattern == "" {
 			d.fail(w, fault.New(fault.NotFound, "there is no such call; /openapi.json lists them"))
 			return
@@ -82,23 +94,6 @@ type exchange struct {
 }
 
 type exchangeKey struct{}
-
-func (d door) authenticate(ctx huma.Context, next func(huma.Context)) {
-	request, response := humago.Unwrap(ctx)
-	x := exchange{request.Context(), access.Caller{}, request, response}
-	if len(ctx.Operation().Security) > 0 {
-		scheme, secret, _ := strings.Cut(ctx.Header("Authorization"), " ")
-		if !strings.EqualFold(scheme, "Bearer") {
-			secret = ""
-		}
-		var err error
-		if x.caller, err = d.Keys.Authenticate(x, strings.TrimSpace(secret)); err != nil {
-			d.fail(response, err)
-			return
-		}
-	}
-	next(huma.WithValue(ctx, exchangeKey{}, x))
-}
 
 // operation describes a route. Bodies are read by handlers, with the strict reader that policies have, so body only documents one.
 type operation struct {
@@ -121,7 +116,7 @@ func register[In, Out any](d door, op operation, handle func(exchange, *In) (*Ou
 		x, _ := ctx.Value(exchangeKey{}).(exchange)
 		out, err := handle(x, in)
 		if err != nil {
-			return nil, d.problem(err)
+			return nil, d.announce(x.response, err)
 		}
 		return out, nil
 	})

@@ -46,6 +46,7 @@ func serveStream[In any](d door, op operation, line any, handle func(exchange, *
 			case out.mediaType == jsonLines:
 				_ = out.send(client.StreamFailure{Error: (*client.Error)(d.problem(err))}) // the caller may have gone
 			default:
+				d.problem(err) //nolint:errcheck // it logs what is the server's fault
 				// Breaking the connection is the only way to say that the bytes so far are not all.
 				panic(http.ErrAbortHandler)
 			}

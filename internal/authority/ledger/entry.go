@@ -156,6 +156,19 @@ type Observation struct {
 	Count int64     `json:"count,omitempty"`
 	Action
 	Evidence
+	Timing *Timing `json:"timing,omitempty"`
+}
+
+// Timed is the kind of an Observation that is for a trace, and not for the ledger.
+const Timed Kind = "timed"
+
+// Timing is how a request at the gateway went. It ended at its Observation's time.
+type Timing struct {
+	// Parent is a W3C traceparent.
+	Parent  string  `json:"parent"`
+	Seconds float64 `json:"seconds"`
+	// Status is the upstream's, if that answered.
+	Status int `json:"status,omitempty"`
 }
 
 // Entry converts the observation, and reports whether a host may write its kind.

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
@@ -22,6 +23,7 @@ const (
 	Agent    Role = "agent"    // starts runs under its policies, and uses those runs
 	Approver Role = "approver" // reads the tenant's runs, decides their escalations, and revokes
 	RunKey   Role = "run"      // uses one run, and starts no other
+	Metrics  Role = "metrics"  // reads metrics, and nothing else
 )
 
 // Caller is an authenticated key.
@@ -115,3 +117,16 @@ func (c Caller) FindSnapshot(ctx context.Context, db store.Reader, id string, in
 }
 
 func (c Caller) sees(s store.Sandbox) bool { return c.Visible().Includes(s.Tenant, s.StartedBy, s.Run) }
+
+// Record adds one of the caller's acts to a tenant's administrative ledger. The details are as ledger.Act takes them.
+func (c Caller) Record(ctx context.Context, tx store.Tx, tenant string, kind ledger.Kind, name string, details ...string) error {
+	return tx.AppendAct(ctx, tenant, c.Act(tenant, kind, name, details...))
+}
+
+// Act says which key it was, since names can repeat, and whose if that is not the tenant's own.
+func (c Caller) Act(tenant string, kind ledger.Kind, name string, details ...string) ledger.Entry {
+	if details = append(details, "by_key", c.ID); tenant != c.Tenant {
+		details = append(details, "by_tenant", c.Tenant)
+	}
+	return ledger.Act(kind, c.Name, name, details...)
+}

@@ -19,11 +19,11 @@ func (k Keys) Seed(ctx context.Context, secret string) error {
 	}
 	return k.Store.Write(ctx, func(tx store.Tx) error {
 		keys, err := tx.APIKeys(ctx, DefaultTenant)
-		if err != nil || slices.ContainsFunc(keys, func(key store.APIKey) bool { return key.Role == Admin }) {
+		if err != nil || slices.ContainsFunc(keys, isAdminKey) {
 			return err
 		}
 		key := issue(store.APIKey{Tenant: DefaultTenant, Name: "admin", Role: Admin}).APIKey
 		key.Hash = hash(secret)
-		return tx.AddAPIKey(ctx, key)
+		return Server.add(ctx, tx, key)
 	})
 }

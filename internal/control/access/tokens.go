@@ -75,7 +75,7 @@ func (t Tokens) Live(ctx context.Context) ([]Held, error) {
 	var all []Held
 	for _, sandbox := range sandboxes {
 		for _, key := range keys {
-			if key.Role != Approver && (Caller{key}).sees(sandbox) {
+			if key.Role != Approver && key.Role != Metrics && (Caller{key}).sees(sandbox) {
 				all = append(all, Held{sandbox.ID(), t.For(key.ID, sandbox.ID(), ForCommands)})
 			}
 		}

@@ -10,10 +10,12 @@ type Hidden struct {
 	Headers map[string]map[string]string `json:"headers,omitempty"`
 }
 
+func settingsPlace(tenant string) string { return "settings " + tenant }
+
 // Hide seals it for one tenant.
 func (c Catalog) Hide(tenant string, hidden Hidden) ([]byte, error) {
 	encoded, err := json.Marshal(hidden)
-	return c.Master.Seal("settings "+tenant, encoded), err
+	return c.Master.Seal(settingsPlace(tenant), encoded), err
 }
 
 // Unhide reads what Hide wrote, or nothing.
@@ -21,7 +23,7 @@ func (c Catalog) Unhide(tenant string, sealed []byte) (hidden Hidden, err error)
 	if sealed == nil {
 		return hidden, nil
 	}
-	encoded, err := c.Master.Unseal("settings "+tenant, sealed)
+	encoded, err := c.Master.Unseal(settingsPlace(tenant), sealed)
 	if err == nil {
 		err = json.Unmarshal(encoded, &hidden)
 	}

@@ -4,11 +4,14 @@ package catalog
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
@@ -57,7 +60,10 @@ func (c Catalog) PutPolicy(ctx context.Context, caller access.Caller, name strin
 		if stored.Version = old.Version; old.Hash != stored.Hash || !maps.EqualFunc(old.Certificates, stored.Certificates, slices.Equal) {
 			stored.Version++
 		}
-		return tx.PutPolicy(ctx, stored)
+		act := caller.Act(caller.Tenant, ledger.PolicyStored, name, "version", fmt.Sprint(stored.Version))
+		act.PolicyHash = stored.Hash
+		act.Policy, err = json.Marshal(parsed)
+		return cmp.Or(err, tx.PutPolicy(ctx, stored), tx.AppendAct(ctx, caller.Tenant, act))
 	})
 	return stored, err
 }
@@ -96,7 +102,9 @@ func (c Catalog) Policies(ctx context.Context, caller access.Caller) ([]store.Po
 
 // DeletePolicy removes a stored policy.
 func (c Catalog) DeletePolicy(ctx context.Context, caller access.Caller, name string) error {
-	return c.delete(ctx, caller, "stored policy", func(tx store.Tx) error { return tx.DeletePolicy(ctx, caller.Tenant, name) })
+	return c.delete(ctx, caller, "stored policy", func(tx store.Tx) error {
+		return cmp.Or(tx.DeletePolicy(ctx, caller.Tenant, name), caller.Record(ctx, tx, caller.Tenant, ledger.PolicyDeleted, name))
+	})
 }
 
 func (c Catalog) delete(ctx context.Context, caller access.Caller, kind string, remove func(store.Tx) error) error {

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
@@ -36,7 +37,7 @@ func (c Catalog) PutSecret(ctx context.Context, caller access.Caller, name, valu
 		if secret.Version, secret.CreatedAt, secret.Metadata = old.Version+1, cmp.Or(old.CreatedAt, secret.UpdatedAt), metadata; metadata == nil {
 			secret.Metadata = old.Metadata
 		}
-		return tx.PutSecret(ctx, secret)
+		return cmp.Or(tx.PutSecret(ctx, secret), caller.Record(ctx, tx, caller.Tenant, ledger.SecretStored, name, "version", fmt.Sprint(secret.Version)))
 	})
 	return secret, err
 }
@@ -67,7 +68,9 @@ func (c Catalog) Secrets(ctx context.Context, caller access.Caller) ([]store.Sec
 
 // DeleteSecret removes one. Steps that hold it keep it until they end or renew.
 func (c Catalog) DeleteSecret(ctx context.Context, caller access.Caller, name string) error {
-	return c.delete(ctx, caller, "secret", func(tx store.Tx) error { return tx.DeleteSecret(ctx, caller.Tenant, name) })
+	return c.delete(ctx, caller, "secret", func(tx store.Tx) error {
+		return cmp.Or(tx.DeleteSecret(ctx, caller.Tenant, name), caller.Record(ctx, tx, caller.Tenant, ledger.SecretDeleted, name))
+	})
 }
 
 // Reveal returns a credential's value, for a host's gateway alone.

@@ -44,7 +44,12 @@ func (c Commands) follow(ctx context.Context, f follower) (*pb.Exit, error) {
 	if err := f.target.Recheck(ctx); err != nil {
 		return nil, err
 	}
-	err := f.target.Do(ctx, router.Deduplicated, f.followOnce)
+	traced := ctx
+	// What a caller attaches to may be any text, which is not for a header.
+	if ids.CheckName("command", f.command) == nil {
+		traced = router.ForCommand(ctx, f.command)
+	}
+	err := f.target.Do(traced, router.Deduplicated, f.followOnce)
 	// If it is this replica that is stopping, its caller may come back through another.
 	if callerLeft := ctx.Err() != nil || (err != nil && fault.From(err) == nil); callerLeft && f.exit == nil && !f.run.GetBackground() {
 		f.leave(c.Life)

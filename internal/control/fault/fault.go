@@ -4,6 +4,8 @@ package fault
 import (
 	"errors"
 	"fmt"
+	"math"
+	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/budget"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
@@ -40,6 +42,9 @@ const (
 	PortClosed           Code = "port_closed"
 	OutcomeUnknown       Code = "outcome_unknown"
 	LimitExceeded        Code = "limit_exceeded"
+	QuotaExceeded        Code = "quota_exceeded"
+	RateLimited          Code = "rate_limited"
+	Overloaded           Code = "overloaded"
 	RouteStale           Code = "route_stale"
 	RouteDenied          Code = "route_denied"
 	Unavailable          Code = "unavailable"
@@ -54,6 +59,8 @@ type Error struct {
 	Needs []capability.Capability
 	// Missing is the kind of thing that Unknown was asked for.
 	Missing string
+	// RetryAfter is zero unless it is known when the call could succeed.
+	RetryAfter time.Duration
 }
 
 func (e *Error) Error() string { return e.Detail }
@@ -85,3 +92,6 @@ func Is(err error, code Code) bool {
 	known := From(err)
 	return known != nil && known.Code == code
 }
+
+// RetrySeconds is for the header Retry-After.
+func (e *Error) RetrySeconds() int { return max(int(math.Ceil(e.RetryAfter.Seconds())), 1) }

@@ -50,6 +50,7 @@ func (f *Fleet) Review(ctx context.Context, giveUp func(ctx context.Context, tx 
 			switch {
 			case w.Beat != seen.Beat || w.State != seen.State:
 			case lapsed:
+				f.Lapsed.Add(1)
 				w.State, w.Session, w.Lease = store.WorkerSilent, w.Session+1, 0
 				w.Beat, err = tx.NextBeat(ctx)
 			default:

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/control/fault"
@@ -28,6 +29,9 @@ const RestartLease = time.Minute
 
 // Fleet is safe for concurrent use.
 type Fleet struct {
+	// Renewed and Lapsed count the leases that this replica has given, and has found run out.
+	Renewed, Lapsed atomic.Int64
+
 	store    *store.Store
 	keyring  *keyring.Keyring
 	identity mtls.Identity

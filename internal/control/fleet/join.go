@@ -11,6 +11,8 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/mtls"
@@ -28,11 +30,13 @@ const (
 var workerName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
 
 // NewToken returns a token that admits one worker.
-func (f *Fleet) NewToken(ctx context.Context) (token string, expiresAt time.Time, err error) {
+func (f *Fleet) NewToken(ctx context.Context, caller access.Caller) (token string, expiresAt time.Time, err error) {
 	secret := make([]byte, mtls.SecretSize)
 	rand.Read(secret)
 	hash, expiresAt := sha256.Sum256(secret), store.Now().Add(TokenLifetime)
-	err = f.store.Write(ctx, func(tx store.Tx) error { return tx.AddJoinToken(ctx, hash[:], expiresAt) })
+	err = f.store.Write(ctx, func(tx store.Tx) error {
+		return cmp.Or(tx.AddJoinToken(ctx, hash[:], expiresAt), caller.Record(ctx, tx, caller.Tenant, ledger.JoinTokenMade, ""))
+	})
 	return mtls.JoinToken{Secret: secret, Root: f.keyring.Keys().Cluster.CertificateDER}.Encode(), expiresAt, err
 }
 
@@ -138,9 +142,9 @@ func (f *Fleet) certify(name string, publicKey []byte) ([][]byte, error) {
 	return f.keyring.Keys().Cluster.Certify(mtls.WorkerName(name), publicKey, now, now.Add(f.timing.Certificate))
 }
 
-// Recertify returns a new chain if the one that a worker showed is half spent.
+// Recertify returns a new chain if the one that a worker showed is half spent, or under a root that has been replaced.
 func (f *Fleet) Recertify(name string, shown *x509.Certificate) ([][]byte, error) {
-	if time.Until(shown.NotAfter) > f.timing.Certificate/2 {
+	if time.Until(shown.NotAfter) > f.timing.Certificate/2 && f.keyring.Keys().HasIssued(shown) {
 		return nil, nil
 	}
 	return f.certify(name, shown.RawSubjectPublicKeyInfo)

@@ -48,6 +48,9 @@ func (f *Fleet) Renew(ctx context.Context, name string, request *pb.RenewRequest
 			err = cmp.Or(readErr, ErrSessionEnded)
 		}
 	}
+	if err == nil {
+		f.Renewed.Add(1)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if delete(f.renewed, name); err == nil && !long {

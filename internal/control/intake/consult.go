@@ -23,6 +23,9 @@ func (i Intake) Consult(ctx context.Context, request *pb.ConsultRequest) (*pb.An
 		err = fault.Unknown("execution")
 	}
 	if err == nil {
+		ctx, err = i.Limiter.Pace(ctx, sandbox.Tenant)
+	}
+	if err == nil {
 		step, err = i.answer(ctx, sandbox, request.GetAsk())
 	}
 	if refusal := fault.From(err); refusal != nil {

@@ -17,7 +17,9 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/keyring"
 	"github.com/writ-sandbox/writ/internal/control/lifecycle"
 	"github.com/writ-sandbox/writ/internal/control/pods"
+	"github.com/writ-sandbox/writ/internal/control/quota"
 	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/control/telemetry"
 	"github.com/writ-sandbox/writ/internal/wire/guard"
 	"github.com/writ-sandbox/writ/internal/wire/mtls"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -36,6 +38,8 @@ type Intake struct {
 	Lifecycle *lifecycle.Lifecycle
 	Broker    *broker.Broker
 	Blobs     blobs.Store
+	Limiter   *quota.Limiter
+	Telemetry *telemetry.Telemetry
 	Log       *slog.Logger
 }
 

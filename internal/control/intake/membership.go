@@ -105,11 +105,13 @@ func (i Intake) Renew(ctx context.Context, request *pb.RenewRequest) (*pb.RenewR
 	} else if err != nil {
 		return nil, err
 	}
+	// The chain is then at least as new as the version, by which a rotation tells that the worker has it.
+	keys := i.Keyring.Keys()
 	chain, err := i.Fleet.Recertify(worker.name, worker.certificate)
 	if err = errors.Join(err, i.endMissing(ctx, worker.name, request.GetSession()), i.Lifecycle.PauseIdle(ctx, worker.name, request.GetIdle())); err != nil {
 		i.Log.Warn("the next renewal will try again", "worker", worker.name, "error", err)
 	}
-	return &pb.RenewResponse{Keys: i.Keyring.Keys().GrantKeys, LeaseMs: lease.Milliseconds(), Certificates: chain}, nil
+	return &pb.RenewResponse{Keys: keys.GrantKeys, Roots: keys.ClusterRoots, LeaseMs: lease.Milliseconds(), Certificates: chain}, nil
 }
 
 // Leave takes a pod's execution away while it is being deleted.

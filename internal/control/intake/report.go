@@ -17,8 +17,10 @@ import (
 func (i Intake) Report(ctx context.Context, request *pb.ReportRequest) (*pb.ReportResponse, error) {
 	// A journal that belongs to no present execution is let go.
 	answer := &pb.ReportResponse{Offset: request.GetOffset() + int64(len(request.GetLines()))}
-	return answer, i.Store.Write(ctx, func(tx store.Tx) error {
-		sandbox, err := tx.Sandbox(ctx, request.GetExecution().GetSandbox())
+	var sandbox store.Sandbox
+	var timed []ledger.Observation
+	err := i.Store.Write(ctx, func(tx store.Tx) (err error) {
+		sandbox, err = tx.Sandbox(ctx, request.GetExecution().GetSandbox())
 		switch {
 		case err != nil && !errors.Is(err, store.ErrNotFound):
 			return err
@@ -29,7 +31,8 @@ func (i Intake) Report(ctx context.Context, request *pb.ReportRequest) (*pb.Repo
 			return nil
 		}
 		sandbox.JournalOffset = answer.GetOffset()
-		if seen := entries(sandbox, request.GetLines()); len(seen) > 0 {
+		var seen []ledger.Entry
+		if seen, timed = entries(sandbox, request.GetLines()); len(seen) > 0 {
 			err = cmp.Or(tx.Append(ctx, sandbox.Run, seen...), i.Broker.CountUnlimited(ctx, tx, sandbox.Run, seen))
 		}
 		if err == nil && request.GetEnding() != nil {
@@ -37,18 +40,23 @@ func (i Intake) Report(ctx context.Context, request *pb.ReportRequest) (*pb.Repo
 		}
 		return cmp.Or(err, tx.UpdateSandbox(ctx, sandbox))
 	})
+	if err == nil {
+		i.Telemetry.TraceGateway(sandbox, timed)
+	}
+	return answer, err
 }
 
-func entries(sandbox store.Sandbox, lines []byte) []ledger.Entry {
-	var all []ledger.Entry
+func entries(sandbox store.Sandbox, lines []byte) (all []ledger.Entry, timed []ledger.Observation) {
 	for line := range bytes.Lines(lines) {
 		var seen ledger.Observation
 		err := json.Unmarshal(line, &seen)
 		if entry, allowed := seen.Entry(sandbox.ID()); err == nil && allowed {
 			all = append(all, entry)
+		} else if err == nil && seen.Kind == ledger.Timed && seen.Timing != nil {
+			timed = append(timed, seen)
 		} else if len(all) == 0 || all[len(all)-1].Kind != ledger.Gap {
 			all = append(all, lifecycle.Gap(sandbox, "a part of its journal is damaged"))
 		}
 	}
-	return all
+	return all, timed
 }

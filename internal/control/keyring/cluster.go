@@ -1,6 +1,7 @@
 package keyring
 
 import (
+	"bytes"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -12,11 +13,19 @@ import (
 // Identity issues the certificate with which the control plane or a worker is known to the other.
 func (keys *Keys) Identity(name string) (mtls.Identity, error) {
 	certificate, leafErr := keys.Cluster.Leaf(name, time.Now(), x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth)
-	root, rootErr := x509.ParseCertificate(keys.Cluster.CertificateDER)
-	if err := errors.Join(leafErr, rootErr); err != nil {
-		return mtls.Identity{}, err
+	roots, rootsErr := mtls.ParseRoots(keys.ClusterRoots)
+	return mtls.Identity{Certificate: func() *tls.Certificate { return &certificate }, Roots: func() *x509.CertPool { return roots }}, errors.Join(leafErr, rootsErr)
+}
+
+// Control is the control plane's identity, which follows rotations.
+func (k *Keyring) Control() mtls.Identity {
+	return mtls.Identity{
+		Certificate: func() *tls.Certificate { return k.Keys().control.Certificate() },
+		Roots:       func() *x509.CertPool { return k.Keys().control.Roots() },
 	}
-	identity := mtls.Identity{Certificate: func() *tls.Certificate { return &certificate }, Roots: x509.NewCertPool()}
-	identity.Roots.AddCert(root)
-	return identity, nil
+}
+
+// HasIssued reports whether a certificate that has been verified is under the cluster's present root.
+func (keys *Keys) HasIssued(verified *x509.Certificate) bool {
+	return bytes.Equal(verified.AuthorityKeyId, keys.control.Certificate().Leaf.AuthorityKeyId)
 }

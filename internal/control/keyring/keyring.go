@@ -6,29 +6,32 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/certs"
-	"github.com/writ-sandbox/writ/internal/authority/grant"
 	"github.com/writ-sandbox/writ/internal/authority/signing"
 	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/wire/mtls"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
 // What each key is for. The first three are Ed25519 seeds, the others certificate authorities.
 const (
-	forGrants  = "grant"
-	forLedger  = "ledger"
-	forTokens  = "token"
-	forGateway = "gateway-root"
-	forCluster = "cluster-root"
-	forAPI     = "api-root"
+	ForGrants  = "grant"
+	ForLedger  = "ledger"
+	ForTokens  = "token"
+	ForGateway = "gateway-root"
+	ForCluster = "cluster-root"
+	ForAPI     = "api-root"
 )
 
-// overlap is how long a key stays good after it has signed its last grant.
-const overlap = grant.Lifetime + 2*grant.Skew
+var rootNames = map[string]string{ForGateway: "Writ gateway", ForCluster: "Writ cluster", ForAPI: "Writ API"}
+
+// firstRoot follows its purpose in the ID of an installation's first root.
+const firstRoot = "-1"
 
 // Keyring is safe for concurrent use.
 type Keyring struct {
@@ -45,12 +48,25 @@ type Keys struct {
 	// GrantKeys are what workers and hosts accept, and Published what verifies ledgers and minted tokens.
 	GrantKeys *pb.KeySet
 	Published signing.KeySet
-	// The roots that guests trust, that Writ's own processes trust, and that clients of a server with no other certificate trust.
+	// The roots that new guests trust, that Writ's own processes trust, and that clients of a server with no other certificate trust.
 	Gateway, Cluster, API certs.Issuer
+	GatewayID             string
+	// ClusterRoots are the DER of all that are trusted, one after another, and APIRoots the PEM.
+	ClusterRoots, APIRoots []byte
 	// Replaced is closed when there are newer Keys.
 	Replaced chan struct{}
 
+	gateways       map[string]certs.Issuer
+	control        mtls.Identity
 	nextRetirement time.Time
+}
+
+// GatewayRoot returns the root that a guest was given or, if that has been withdrawn, the present one. An empty ID is the first's.
+func (keys *Keys) GatewayRoot(id string) (root certs.Issuer, kept bool) {
+	if root, kept = keys.gateways[cmp.Or(id, ForGateway+firstRoot)]; !kept {
+		root = keys.Gateway
+	}
+	return root, kept
 }
 
 // Open loads the keys, which it makes in a new database.
@@ -60,55 +76,19 @@ func Open(ctx context.Context, db *store.Store, master Master) (*Keyring, error)
 		if rows, err := tx.PrivateKeys(ctx); err != nil || len(rows) > 0 {
 			return err
 		}
-		gateway, gatewayErr := k.newRoot(forGateway, "Writ gateway")
-		cluster, clusterErr := k.newRoot(forCluster, "Writ cluster")
-		api, apiErr := k.newRoot(forAPI, "Writ API")
+		gateway, gatewayErr := k.newRoot(ForGateway, firstRoot)
+		cluster, clusterErr := k.newRoot(ForCluster, firstRoot)
+		api, apiErr := k.newRoot(ForAPI, firstRoot)
 		if err := errors.Join(gatewayErr, clusterErr, apiErr); err != nil {
 			return err
 		}
-		return put(ctx, tx, k.newSigningKey(forGrants, randomSeed()), k.newSigningKey(forLedger, master.ledgerSeed),
-			k.newSigningKey(forTokens, master.tokenSeed), gateway, cluster, api)
+		return put(ctx, tx, k.newSigningKey(ForGrants, randomSeed()), k.newSigningKey(ForLedger, master.ledgerSeed),
+			k.newSigningKey(ForTokens, master.tokenSeed), gateway, cluster, api)
 	})
 }
 
 // Keys returns the present keys.
 func (k *Keyring) Keys() *Keys { return k.current.Load() }
-
-// Rotate replaces the key that signs grants. The new one signs nothing until
-// delivered says that every worker has that version, and the old one is accepted until its grants have expired.
-func (k *Keyring) Rotate(ctx context.Context, delivered func(ctx context.Context, version int64) error) (id string, err error) {
-	k.changing.Lock()
-	defer k.changing.Unlock()
-	next := k.newSigningKey(forGrants, randomSeed())
-	next.RetireAt = time.Now().Add(overlap)
-	if err := k.change(ctx, func(tx store.Tx) error { return put(ctx, tx, next) }); err != nil {
-		return "", err
-	}
-	if err := delivered(ctx, k.Keys().GrantKeys.GetVersion()); err != nil {
-		return "", err
-	}
-	next.RetireAt = time.Time{}
-	return next.ID, k.change(ctx, func(tx store.Tx) error {
-		// Another replica may have rotated meanwhile.
-		rows, err := tx.PrivateKeys(ctx)
-		for _, old := range rows {
-			if old.Purpose == forGrants && old.RetireAt.IsZero() {
-				old.RetireAt = time.Now().Add(overlap)
-				err = cmp.Or(err, put(ctx, tx, old))
-			}
-		}
-		return cmp.Or(err, put(ctx, tx, next))
-	})
-}
-
-// Retire withdraws the keys whose overlap is over.
-func (k *Keyring) Retire(ctx context.Context, now time.Time) error {
-	if due := k.Keys().nextRetirement; due.IsZero() || now.Before(due) || !k.changing.TryLock() {
-		return nil
-	}
-	defer k.changing.Unlock()
-	return k.change(ctx, func(tx store.Tx) error { return tx.DeleteRetiredKeys(ctx, now) })
-}
 
 func put(ctx context.Context, tx store.Tx, rows ...store.PrivateKey) (err error) {
 	for _, row := range rows {
@@ -161,9 +141,9 @@ func (k *Keyring) load(ctx context.Context, db store.Reader, version int64) (*Ke
 	if err != nil {
 		return nil, err
 	}
-	keys, grantKeys := &Keys{Published: signing.KeySet{}, Replaced: make(chan struct{})}, signing.KeySet{}
+	keys, grantKeys := &Keys{Published: signing.KeySet{}, Replaced: make(chan struct{}), gateways: map[string]certs.Issuer{}}, signing.KeySet{}
 	for _, row := range rows {
-		secret, err := k.master.Unseal(place(row), row.Sealed)
+		secret, err := k.master.Unseal(PlaceOf(row), row.Sealed)
 		if err == nil {
 			err = keys.add(row, secret, grantKeys)
 		}
@@ -171,42 +151,60 @@ func (k *Keyring) load(ctx context.Context, db store.Reader, version int64) (*Ke
 			return nil, err
 		}
 	}
+	if keys.control, err = keys.Identity(mtls.ControlName); err != nil {
+		return nil, err
+	}
 	jwks, err := json.Marshal(grantKeys)
 	keys.GrantKeys = &pb.KeySet{Version: version, Jwks: jwks}
 	return keys, err
 }
 
 func (keys *Keys) add(row store.PrivateKey, secret []byte, grantKeys signing.KeySet) error {
+	inUse := row.RetireAt.IsZero()
+	if !inUse && (keys.nextRetirement.IsZero() || row.RetireAt.Before(keys.nextRetirement)) {
+		keys.nextRetirement = row.RetireAt
+	}
+	if rootNames[row.Purpose] != "" {
+		return keys.addRoot(row, secret, inUse)
+	}
+	key, accepted := signing.KeyFromSeed([keySize]byte(secret)), keys.Published
+	if row.Purpose == ForGrants {
+		accepted = grantKeys
+	}
+	if accepted[row.ID] = key.Public(); inUse {
+		*map[string]*signing.Key{ForGrants: &keys.Grant, ForLedger: &keys.Ledger, ForTokens: &keys.Token}[row.Purpose] = key
+	}
+	return nil
+}
+
+func (keys *Keys) addRoot(row store.PrivateKey, secret []byte, inUse bool) error {
+	var root certs.Issuer
+	if err := json.Unmarshal(secret, (*storedIssuer)(&root)); err != nil {
+		return err
+	}
 	switch row.Purpose {
-	case forGateway:
-		return unmarshalIssuer(secret, &keys.Gateway)
-	case forCluster:
-		return unmarshalIssuer(secret, &keys.Cluster)
-	case forAPI:
-		return unmarshalIssuer(secret, &keys.API)
-	case forLedger:
-		keys.Ledger = signing.KeyFromSeed([keySize]byte(secret))
-		keys.Published[row.ID] = keys.Ledger.Public()
-	case forTokens:
-		keys.Token = signing.KeyFromSeed([keySize]byte(secret))
-		keys.Published[row.ID] = keys.Token.Public()
-	case forGrants:
-		key := signing.KeyFromSeed([keySize]byte(secret))
-		grantKeys[row.ID] = key.Public()
-		if row.RetireAt.IsZero() {
-			keys.Grant = key
-		} else if keys.nextRetirement.IsZero() || row.RetireAt.Before(keys.nextRetirement) {
-			keys.nextRetirement = row.RetireAt
+	case ForGateway:
+		if keys.gateways[row.ID] = root; inUse {
+			keys.Gateway, keys.GatewayID = root, row.ID
+		}
+	case ForCluster:
+		if keys.ClusterRoots = append(keys.ClusterRoots, root.CertificateDER...); inUse {
+			keys.Cluster = root
+		}
+	case ForAPI:
+		if keys.APIRoots = append(keys.APIRoots, root.PEM()...); inUse {
+			keys.API = root
 		}
 	}
 	return nil
 }
 
-func place(row store.PrivateKey) string { return "key " + row.Purpose + "/" + row.ID }
+// PlaceOf is what a key is sealed for.
+func PlaceOf(row store.PrivateKey) string { return "key " + row.Purpose + "/" + row.ID }
 
 func (k *Keyring) newSigningKey(purpose string, seed [keySize]byte) store.PrivateKey {
 	row := store.PrivateKey{ID: signing.KeyFromSeed(seed).ID, Purpose: purpose}
-	row.Sealed = k.master.Seal(place(row), seed[:])
+	row.Sealed = k.master.Seal(PlaceOf(row), seed[:])
 	return row
 }
 
@@ -216,17 +214,14 @@ type storedIssuer struct {
 	KeyDER         []byte `json:"key"`
 }
 
-func unmarshalIssuer(data []byte, issuer *certs.Issuer) error {
-	return json.Unmarshal(data, (*storedIssuer)(issuer))
-}
-
-func (k *Keyring) newRoot(purpose, name string) (store.PrivateKey, error) {
-	row := store.PrivateKey{ID: purpose + "-1", Purpose: purpose}
-	root, err := certs.NewRoot(name, time.Now())
+func (k *Keyring) newRoot(purpose, suffix string) (store.PrivateKey, error) {
+	row := store.PrivateKey{ID: purpose + suffix, Purpose: purpose}
+	// Some verifiers try only the first root that has an issuer's name.
+	root, err := certs.NewRoot(rootNames[purpose]+strings.TrimPrefix(suffix, firstRoot), time.Now())
 	if err != nil {
 		return row, err
 	}
 	encoded, err := json.Marshal(storedIssuer(root))
-	row.Sealed = k.master.Seal(place(row), encoded)
+	row.Sealed = k.master.Seal(PlaceOf(row), encoded)
 	return row, err
 }

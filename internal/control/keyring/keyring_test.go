@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/grant"
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/control/keyring"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/guard"
@@ -124,7 +125,7 @@ func TestW1RotationKeepsTheOldKeyUntilItsGrantsHaveExpired(t *testing.T) {
 	i := install(t)
 	before, began := i.Keys(), time.Now()
 	old := before.Grant.ID
-	next, err := i.Rotate(t.Context(), func(_ context.Context, version int64) error {
+	next, err := i.rotateGrants(t, func(_ context.Context, version int64) error {
 		i.expect(t, old, 2)
 		if version <= before.GrantKeys.GetVersion() || version != i.Keys().GrantKeys.GetVersion() {
 			t.Errorf("it waits for version %d, after %d", version, before.GrantKeys.GetVersion())
@@ -148,11 +149,16 @@ func TestW1RotationKeepsTheOldKeyUntilItsGrantsHaveExpired(t *testing.T) {
 func TestW1ARotationThatIsNotDeliveredKeepsTheOldKeySigning(t *testing.T) {
 	i, silent := install(t), errors.New("a worker is silent")
 	old := i.Keys().Grant.ID
-	if _, err := i.Rotate(t.Context(), func(context.Context, int64) error { return silent }); !errors.Is(err, silent) {
+	if _, err := i.rotateGrants(t, func(context.Context, int64) error { return silent }); !errors.Is(err, silent) {
 		t.Fatalf("got %v", err)
 	}
 	i.expect(t, old, 2)
 	i.restart(t)
 	ok(t, i.Retire(t.Context(), time.Now().Add(time.Hour)))
 	i.expect(t, old, 1)
+}
+
+func (i *installation) rotateGrants(t *testing.T, delivered func(context.Context, int64) error) (string, error) {
+	unrecorded := func(store.Tx, ledger.Kind, ...string) error { return nil }
+	return i.Rotate(t.Context(), keyring.Rotation{Purpose: keyring.ForGrants, Delivered: delivered, Record: unrecorded})
 }

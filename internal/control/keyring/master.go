@@ -1,6 +1,7 @@
 package keyring
 
 import (
+	"cmp"
 	"crypto/aes"
 	"crypto/cipher"
 	"crypto/hkdf"
@@ -13,6 +14,8 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
+	"time"
 
 	"github.com/writ-sandbox/writ/internal/wire/durable"
 )
@@ -36,16 +39,40 @@ type masterFile struct {
 
 // OpenMaster reads the master key, which it makes if there is none.
 func OpenMaster(path string) (Master, error) {
-	data, err := os.ReadFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
 		secret := randomSeed()
-		if data, err = json.Marshal(masterFile{sealVersion, secret[:]}); err == nil {
-			err = durable.Create(path, data)
-		}
-		if errors.Is(err, fs.ErrExist) {
-			return OpenMaster(path)
+		data, err := json.Marshal(masterFile{sealVersion, secret[:]})
+		if err = cmp.Or(err, durable.Create(path, data)); err != nil && !errors.Is(err, fs.ErrExist) {
+			return Master{}, err
 		}
 	}
+	return ReadMaster(path)
+}
+
+// ReplaceMaster makes a new master key, has reseal move everything to it, and returns where it has kept the old one.
+// If it is interrupted, it is run again: the new key waits beside the old.
+func ReplaceMaster(path string, reseal func(from, to Master) error) (kept string, err error) {
+	waiting, kept := path+".new", path+".until-"+time.Now().UTC().Format("20060102T150405.000")
+	from, err := ReadMaster(path)
+	if err != nil {
+		return "", err
+	}
+	to, err := OpenMaster(waiting)
+	if err == nil {
+		err = reseal(from, to)
+	}
+	if err == nil {
+		err = os.Link(path, kept)
+	}
+	if err == nil {
+		err = os.Rename(waiting, path)
+	}
+	return kept, cmp.Or(err, durable.SyncDirectory(filepath.Dir(path)))
+}
+
+// ReadMaster reads a master key that is there.
+func ReadMaster(path string) (Master, error) {
+	data, err := os.ReadFile(path)
 	if err != nil {
 		return Master{}, err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/ids"
+	"github.com/writ-sandbox/writ/internal/control/quota"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/runs"
 	"github.com/writ-sandbox/writ/internal/control/store"
@@ -111,7 +112,11 @@ func (l *Lifecycle) create(ctx context.Context, caller access.Caller, request Re
 		return store.Sandbox{}, err
 	}
 	d := driver{Lifecycle: l, sandbox: sandbox}
-	err = d.occupy(l.Life, run.Compiled, func(tx store.Tx) (store.Sandbox, error) {
+	// A caller that leaves does not interrupt this, but its place in its tenant's queue counts.
+	placing, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	defer cancel()
+	defer context.AfterFunc(l.Life, cancel)()
+	err = d.occupy(placing, run.Compiled, func(tx store.Tx) (store.Sandbox, error) {
 		if isNew {
 			if err := run.Add(ctx, tx, caller); err != nil {
 				return sandbox, err
@@ -123,7 +128,9 @@ func (l *Lifecycle) create(ctx context.Context, caller access.Caller, request Re
 				return sandbox, err
 			}
 		}
-		return sandbox, cmp.Or(requireRoom(ctx, tx, run.ID), inheritLabels(ctx, tx, sandbox), tx.AddSandbox(ctx, sandbox))
+		return sandbox, cmp.Or(
+			requireRoom(ctx, tx, run.ID), quota.RequireRoom(ctx, tx.Reader, run.Tenant, sandbox.Limits.MemoryMB), inheritLabels(ctx, tx, sandbox), tx.AddSandbox(ctx, sandbox),
+		)
 	})
 	if err != nil {
 		return store.Sandbox{}, err

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"go.opentelemetry.io/otel/trace"
+
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/fleet"
 	"github.com/writ-sandbox/writ/internal/control/router"
@@ -33,6 +35,8 @@ type driver struct {
 	sandbox store.Sandbox
 	// start is set between placing and starting.
 	start *pb.StartRequest
+	// span is that of the call which waits for it, if any.
+	span trace.Span
 }
 
 // advance is change for the state and turn that the driver has seen.
@@ -56,7 +60,7 @@ func (d *driver) requireCurrent(sandbox store.Sandbox) error {
 // drive goes from stage to stage until the operation is over or another replica's. After an error it is nobody's.
 func (d *driver) drive() error {
 	id, turn := d.sandbox.ID(), d.sandbox.Turn
-	ctx, cancel := context.WithCancel(d.Life)
+	ctx, cancel := context.WithCancel(trace.ContextWithSpan(d.Life, d.span))
 	var beating sync.WaitGroup
 	beating.Go(func() { defer cancel(); d.beat(ctx, id, turn) })
 	var err error
@@ -119,6 +123,7 @@ func (l *Lifecycle) setBeat(ctx context.Context, id string, turn, count int64) e
 // finish drives the operation, and tells its caller the outcome, whichever replica has reached that.
 func (d *driver) finish(ctx context.Context) (store.Sandbox, error) {
 	begun := d.sandbox
+	d.span = trace.SpanFromContext(ctx)
 	err := d.drive()
 	switch {
 	case store.IsDown(err):

@@ -10,6 +10,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/ids"
+	"github.com/writ-sandbox/writ/internal/control/quota"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -61,8 +62,8 @@ func (l *Lifecycle) Reactivate(ctx context.Context, caller access.Caller, id str
 
 func (l *Lifecycle) operateFor(ctx context.Context, caller access.Caller, id string, operation store.Operation) (store.Sandbox, error) {
 	sandbox, err := caller.FindSandbox(ctx, l.Store.Reader, id, access.ToUse)
-	if saves := operation.Goal == store.ToPause || operation.Goal == store.ToMove; err == nil && saves && caller.Role != access.Admin {
-		err = requireSpace(ctx, l.Store.Reader, sandbox)
+	if saves := operation.Goal == store.ToPause || operation.Goal == store.ToMove; err == nil && saves {
+		err = requireSpaceFor(ctx, l.Store.Reader, caller, sandbox)
 	}
 	if err != nil {
 		return store.Sandbox{}, err
@@ -138,6 +139,9 @@ func begin(ctx context.Context, tx store.Tx, sandbox *store.Sandbox, operation s
 	case paused && operation.Goal == store.ToPause, !paused && operation.Goal == store.ToResume && !operation.FromFiles:
 		return errDone
 	case paused && operation.Goal == store.ToResume:
+		if err := quota.RequireRoom(ctx, tx.Reader, sandbox.Tenant, sandbox.Limits.MemoryMB); err != nil {
+			return err
+		}
 		operation.FromFiles, operation.Timeout = operation.FromFiles || sandbox.Settings.FilesOnly, cmp.Or(operation.Timeout, DemandedTimeout)
 		enter(sandbox, store.Placing)
 	case paused:

@@ -59,6 +59,14 @@ func (d *driver) occupy(ctx context.Context, compiled *terms.Compiled, load func
 	if !operation.FromFiles {
 		need.Memory = manifest
 	}
+	keys := d.Router.Keyring.Keys()
+	trusts := keys.GatewayID
+	if need.Memory != nil {
+		trusts = snapshot.Settings.Trusts
+	}
+	if _, kept := keys.GatewayRoot(trusts); !kept {
+		return fault.New(fault.SnapshotIncompatible, "the snapshot's processes trust a root that has been withdrawn; start from its files instead, with from_files")
+	}
 	for {
 		name, err := d.Provisioner.Acquire(ctx, need)
 		if err != nil {
@@ -73,7 +81,7 @@ func (d *driver) occupy(ctx context.Context, compiled *terms.Compiled, load func
 			if err == nil {
 				sandbox, err = load(tx)
 			}
-			if err == nil {
+			if sandbox.Settings.Trusts = trusts; err == nil {
 				activation, err = d.beginExecution(ctx, tx, &sandbox, worker, compiled)
 			}
 			if err == nil && need.Memory != nil && snapshot.Run != sandbox.Run && !broker.SameView(snapshot.Standing, sandbox.Standing) {

@@ -44,7 +44,7 @@ func (l *Lifecycle) RevokeKey(ctx context.Context, caller access.Caller, id stri
 		if err != nil {
 			return err
 		}
-		if caller.Role != access.Admin && (key.Role == access.Admin || key.Role == access.Approver) {
+		if caller.Role != access.Admin && key.Role != access.Agent && key.Role != access.RunKey {
 			return fault.New(fault.NotPermitted, "an approver may revoke only agents' keys")
 		}
 		runs, err := tx.RunsStartedBy(ctx, id)
@@ -61,7 +61,7 @@ func (l *Lifecycle) RevokeKey(ctx context.Context, caller access.Caller, id stri
 		for _, run := range runs {
 			err = cmp.Or(err, r.markRun(ctx, tx, run))
 		}
-		return cmp.Or(err, tx.DeleteAPIKey(ctx, id))
+		return cmp.Or(err, tx.DeleteAPIKey(ctx, id), caller.RecordOfKey(ctx, tx, ledger.KeyRevoked, key))
 	})
 }
 

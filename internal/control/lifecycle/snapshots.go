@@ -13,6 +13,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/ids"
+	"github.com/writ-sandbox/writ/internal/control/quota"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -27,12 +28,20 @@ const (
 	holdTime = 10 * time.Second
 )
 
+// requireSpaceFor lets an administrator pass a run's limit, but not the tenant's quota.
+func requireSpaceFor(ctx context.Context, db store.Reader, caller access.Caller, sandbox store.Sandbox) error {
+	if caller.Role == access.Admin {
+		return quota.RequireStorage(ctx, db, sandbox.Tenant)
+	}
+	return requireSpace(ctx, db, sandbox)
+}
+
 func requireSpace(ctx context.Context, db store.Reader, sandbox store.Sandbox) error {
 	used, err := db.SnapshotBytes(ctx, sandbox.Run, sandbox.Snapshot)
 	if err == nil && used >= MaxSnapshotBytes {
 		return fault.New(fault.LimitExceeded, "the run's snapshots take %d GiB, and the limit is %d; delete some, or sandboxes that are paused", used>>30, MaxSnapshotBytes>>30)
 	}
-	return err
+	return cmp.Or(err, quota.RequireStorage(ctx, db, sandbox.Tenant))
 }
 
 func newSnapshot(of store.Sandbox) store.Snapshot {
@@ -108,7 +117,7 @@ func (l *Lifecycle) withSnapshot(ctx context.Context, caller access.Caller, id s
 		if source.State == store.Paused {
 			return use(source, source.Snapshot)
 		}
-		if err := requireSpace(ctx, l.Store.Reader, source); err != nil && caller.Role != access.Admin {
+		if err := requireSpaceFor(ctx, l.Store.Reader, caller, source); err != nil {
 			return err
 		}
 		if err := l.whileHeld(ctx, source, caller.Name, use); !errors.Is(err, router.ErrGone) {

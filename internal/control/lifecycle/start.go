@@ -23,7 +23,8 @@ const (
 )
 
 func (d *driver) startRequest(activation *pb.Activation, compiled *terms.Compiled, manifest *pb.Manifest) (*pb.StartRequest, error) {
-	root, sandbox := d.Router.Keyring.Keys().Gateway, d.sandbox
+	sandbox := d.sandbox
+	root, _ := d.Router.Keyring.Keys().GatewayRoot(sandbox.Settings.Trusts) // placing has seen that it is kept
 	issuer, err := root.Intermediate("Writ gateway of "+sandbox.ID(), time.Now(), sandbox.ExpiresAt.Add(time.Minute))
 	activation.IssuerCertificate, activation.IssuerKey = issuer.CertificateDER, issuer.KeyDER
 	request := &pb.StartRequest{

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/writ-sandbox/writ/internal/authority/identity"
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/store"
@@ -90,9 +91,12 @@ func (l *Lifecycle) SetDraining(ctx context.Context, caller access.Caller, worke
 	if err := caller.RequireOperator("drain workers"); err != nil {
 		return err
 	}
-	return l.Router.Fleet.Change(ctx, worker, func(_ store.Tx, w *store.Worker) error {
-		w.Draining = draining
-		return nil
+	return l.Router.Fleet.Change(ctx, worker, func(tx store.Tx, w *store.Worker) error {
+		kind := ledger.WorkerUndrained
+		if w.Draining = draining; draining {
+			kind = ledger.WorkerDrained
+		}
+		return caller.Record(ctx, tx, caller.Tenant, kind, worker)
 	})
 }
 
@@ -114,7 +118,7 @@ func (l *Lifecycle) RemoveWorker(ctx context.Context, caller access.Caller, name
 		case worker.Substrate == identity.Gate && !worker.Fenced():
 			return fault.New(fault.Conflict, "the gate may hold a lease; stop it first, and wait until it is silent")
 		}
-		return cmp.Or(GiveUp(ctx, tx, name), tx.DeleteWorker(ctx, name))
+		return cmp.Or(GiveUp(ctx, tx, name), tx.DeleteWorker(ctx, name), caller.Record(ctx, tx, caller.Tenant, ledger.WorkerRemoved, name))
 	})
 }
 

@@ -26,9 +26,9 @@ type Pods struct {
 	Store   *store.Store
 	Fleet   *fleet.Fleet
 	Cluster Cluster
-	// Root is the certificate by which pods know the control plane.
-	Root []byte
-	Log  *slog.Logger
+	// Roots returns the certificates by which pods know the control plane.
+	Roots func() []byte
+	Log   *slog.Logger
 
 	pools atomic.Pointer[[]pool]
 	tending
@@ -84,7 +84,7 @@ func newPod(from pool, limits store.Limits) store.Pod {
 func (p *Pods) order(ctx context.Context, from pool, limits store.Limits, name string) error {
 	// A caller that leaves must not leave a pod of unknown UID.
 	ctx = context.WithoutCancel(ctx)
-	uid, refusal := p.Cluster.Create(ctx, from.pod(name, limits, p.Root))
+	uid, refusal := p.Cluster.Create(ctx, from.pod(name, limits, p.Roots()))
 	err := p.Store.Write(ctx, func(tx store.Tx) error {
 		if refusal != nil {
 			return tx.SpendPod(ctx, name)

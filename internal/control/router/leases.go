@@ -40,7 +40,16 @@ func (r *Router) ReviewLeases(ctx context.Context) error {
 	for _, taken := range held {
 		if err == nil && !current[taken.epoch] {
 			taken.cancel()
+			r.CancelledLeases.Add(1)
 		}
 	}
 	return err
+}
+
+// HeldLeases counts the calls and streams that are under way.
+func (r *Router) HeldLeases() (count int64) {
+	for range r.leases.held.Range {
+		count++
+	}
+	return count
 }

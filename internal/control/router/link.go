@@ -2,10 +2,12 @@ package router
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"time"
 
 	"connectrpc.com/connect"
+	"go.opentelemetry.io/otel/codes"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/grant"
@@ -92,8 +94,19 @@ type caller struct {
 }
 
 func (c caller) Do(r *http.Request) (*http.Response, error) {
-	transport := c.link.router.Fleet.Transport(c.link.route.Worker)
-	return guard.Caller{Transport: transport, Sign: func() (string, error) { return c.link.sign(c.grant) }}.Do(r)
+	router, span := c.link.router, c.link.trace(r)
+	defer span.End()
+	response, err := guard.Caller{Transport: router.Fleet.Transport(c.link.route.Worker), Sign: func() (string, error) { return c.link.sign(c.grant) }}.Do(r)
+	switch {
+	case errors.Is(err, identity.ErrRefreshRoute):
+		router.Refreshes.Add(1)
+	case errors.Is(err, identity.ErrDeny):
+		router.Denials.Add(1)
+	}
+	if err != nil {
+		span.SetStatus(codes.Error, err.Error())
+	}
+	return response, err
 }
 
 // Call makes a call that is not a stream, within CallTimeout, and explains its error.

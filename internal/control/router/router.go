@@ -4,6 +4,7 @@ package router
 import (
 	"context"
 	"errors"
+	"sync/atomic"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/grant"
@@ -24,6 +25,9 @@ type Router struct {
 	Fleet   *fleet.Fleet
 	// Resume returns once a paused sandbox has been resumed in somebody's name.
 	Resume func(ctx context.Context, sandbox, by string) error
+
+	// These count the verdicts of receivers, and the calls and streams that were stopped because their execution was replaced.
+	Refreshes, Denials, CancelledLeases atomic.Int64
 
 	routes cache
 	leases leases

@@ -50,10 +50,14 @@ type APIKey struct {
 	Policies           []string
 	Run, Parent        string
 	CreatedAt          time.Time
+	// Subject is set for a person, who has only sessions.
+	Subject string
+	// SessionEnds is not stored, but set if the key was found by a session.
+	SessionEnds time.Time
 }
 
 func (k *APIKey) fields() []any {
-	return []any{&k.ID, &k.Hash, &k.Tenant, &k.Name, &k.Role, document{&k.Policies}, &k.Run, &k.Parent, instant{&k.CreatedAt}}
+	return []any{&k.ID, &k.Hash, &k.Tenant, &k.Name, &k.Role, document{&k.Policies}, &k.Run, &k.Parent, instant{&k.CreatedAt}, &k.Subject}
 }
 
 // APIKeyByHash finds the key that a caller presented.

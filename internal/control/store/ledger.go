@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -25,7 +26,7 @@ func (p *parsed) fields() []any { return []any{document{&p.Entry}} }
 
 // Tip returns the end of a run's ledger.
 func (r Reader) Tip(ctx context.Context, run string) (ledger.Tip, error) {
-	last, err := one[tip](ctx, r, "SELECT seq, hash FROM ledger WHERE run = $1 ORDER BY seq DESC LIMIT 1", run)
+	last, err := one[tip](ctx, r, "SELECT seq, hash FROM "+tableOf(run)+" WHERE run = $1 ORDER BY seq DESC LIMIT 1", run)
 	if errors.Is(err, ErrNotFound) {
 		err = nil
 	}
@@ -34,7 +35,7 @@ func (r Reader) Tip(ctx context.Context, run string) (ledger.Tip, error) {
 
 // Lines returns the entries from first to last.
 func (r Reader) Lines(ctx context.Context, run string, first, last int64) ([]Line, error) {
-	return all[Line](ctx, r, "SELECT seq, line FROM ledger WHERE run = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq", run, first, last)
+	return all[Line](ctx, r, "SELECT seq, line FROM "+tableOf(run)+" WHERE run = $1 AND seq BETWEEN $2 AND $3 ORDER BY seq", run, first, last)
 }
 
 // Denials returns a command's first denials.
@@ -65,9 +66,10 @@ func (tx Tx) Append(ctx context.Context, run string, entries ...ledger.Entry) er
 		if entry.Kind == ledger.Denial && entry.Command != "" {
 			deniedCommand = &entry.Command
 		}
-		if err := tx.insert(ctx, "ledger", []any{run, chain.Seq, chain.Hash, deniedCommand, string(line)}, ""); err != nil {
+		if err := tx.insert(ctx, tableOf(run), []any{run, chain.Seq, chain.Hash, deniedCommand, string(line)}, ""); err != nil {
 			return err
 		}
+		*tx.recorded = append(*tx.recorded, Recorded{run, entry})
 	}
 	return nil
 }
@@ -75,4 +77,21 @@ func (tx Tx) Append(ctx context.Context, run string, entries ...ledger.Entry) er
 // Record is Append in a transaction of its own.
 func (s *Store) Record(ctx context.Context, run string, entry ledger.Entry) error {
 	return s.Write(ctx, func(tx Tx) error { return tx.Append(ctx, run, entry) })
+}
+
+func tableOf(chain string) string {
+	if ledger.IsAdmin(chain) {
+		return "admin_ledger"
+	}
+	return "ledger"
+}
+
+// AppendAct adds an entry to a tenant's administrative chain, which it begins if need be.
+func (tx Tx) AppendAct(ctx context.Context, tenant string, act ledger.Entry) error {
+	chain := ledger.AdminOf(tenant)
+	tip, err := tx.Tip(ctx, chain)
+	if err == nil && tip.Seq == 0 {
+		err = tx.Append(ctx, chain, ledger.Entry{Kind: ledger.AdminStarted, Version: ledger.Version, Run: chain, Tenant: tenant})
+	}
+	return cmp.Or(err, tx.Append(ctx, chain, act))
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"embed"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
@@ -17,7 +18,10 @@ import (
 //go:embed migrations/*.sql
 var migrations embed.FS
 
-func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect) error {
+// Schema is the number of the last migration.
+const Schema = 6
+
+func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect, wanted int64) error {
 	files, err := fs.Sub(migrations, "migrations")
 	if err != nil {
 		return err
@@ -31,12 +35,14 @@ func migrate(ctx context.Context, db *sql.DB, dialect goose.Dialect) error {
 	}
 	current, known, err := provider.GetVersions(ctx)
 	switch {
-	case err != nil, current == known:
+	case err != nil, current == wanted:
 		return err
 	case current > known:
 		return fmt.Errorf("its schema is version %d, and this Writ knows only %d: upgrade Writ", current, known)
+	case current > wanted:
+		return errors.New("it is in use; restore into an empty one")
 	}
-	_, err = provider.Up(ctx)
+	_, err = provider.UpTo(ctx, wanted)
 	return err
 }
 

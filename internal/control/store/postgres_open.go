@@ -29,7 +29,7 @@ const (
 // clearUserInfo refuses URLs in which a part of the password could be taken for a host or database, which errors name.
 var clearUserInfo = regexp.MustCompile(`^[a-z]+://([^@/?#]*@)?[^@]*$`)
 
-func openPostgres(ctx context.Context, location string) (pool, pool, error) {
+func openPostgres(ctx context.Context, location string, schema int64) (pool, pool, error) {
 	config, err := pgx.ParseConfig(location)
 	if unreadable, ok := errors.AsType[*fs.PathError](err); ok && clearUserInfo.MatchString(location) {
 		return nil, nil, fmt.Errorf("the database's URL names a file: %w", unreadable)
@@ -39,7 +39,7 @@ func openPostgres(ctx context.Context, location string) (pool, pool, error) {
 		return nil, nil, errors.New("the database's URL must be postgres://USER:PASSWORD@HOST:PORT/NAME?OPTION=VALUE, with each part percent-encoded")
 	}
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, patience/2)
-	if err := migratePostgres(ctx, config); err != nil {
+	if err := migratePostgres(ctx, config, schema); err != nil {
 		return nil, nil, fmt.Errorf("open the database %s at %s: %w", config.Database, config.Host, marked(ctx, err))
 	}
 	// The server gives up too, or it would go on with statements whose callers have left.
@@ -48,7 +48,7 @@ func openPostgres(ctx context.Context, location string) (pool, pool, error) {
 	return postgresPool{readers}, postgresPool{connect(config, 1, map[string]string{"statement_timeout": timeout})}, nil
 }
 
-func migratePostgres(ctx context.Context, config *pgx.ConnConfig) error {
+func migratePostgres(ctx context.Context, config *pgx.ConnConfig, schema int64) error {
 	ctx, cancel := context.WithTimeout(ctx, migrationPatience)
 	defer cancel()
 	// A migration takes several transactions, so the lock is the session's, and goes with it.
@@ -57,7 +57,7 @@ func migratePostgres(ctx context.Context, config *pgx.ConnConfig) error {
 	if _, err := session.ExecContext(ctx, "SELECT pg_advisory_lock("+writeLock+")"); err != nil {
 		return err
 	}
-	return migrate(ctx, session, goose.DialectPostgres)
+	return migrate(ctx, session, goose.DialectPostgres, schema)
 }
 
 func connect(config *pgx.ConnConfig, connections int, settings map[string]string) *sql.DB {

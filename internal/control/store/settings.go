@@ -25,6 +25,8 @@ type Settings struct {
 
 	// Root is no choice of the caller's, but its template's.
 	Root Root `json:"root,omitzero"`
+	// Trusts names the gateway's root that its guest was given. If it is empty, that is the first.
+	Trusts string `json:"trusts,omitempty"`
 	// E2B is set if it was made at that door, and is that door's to read.
 	E2B json.RawMessage `json:"e2b,omitempty"`
 }

@@ -15,7 +15,7 @@ import (
 	sqlite3 "modernc.org/sqlite/lib"
 )
 
-func openSQLite(ctx context.Context, path string) (pool, pool, error) {
+func openSQLite(ctx context.Context, path string, schema int64) (pool, pool, error) {
 	// SQLite would make it readable by everyone.
 	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
@@ -28,7 +28,7 @@ func openSQLite(ctx context.Context, path string) (pool, pool, error) {
 	if err := errors.Join(writerErr, readersErr); err != nil {
 		return nil, nil, err
 	}
-	if err := migrate(ctx, limited(writer, 1), goose.DialectSQLite3); err != nil {
+	if err := migrate(ctx, limited(writer, 1), goose.DialectSQLite3, schema); err != nil {
 		return nil, nil, errors.Join(fmt.Errorf("open %s: %w", path, err), readers.Close(), writer.Close())
 	}
 	return &sqlitePool{DB: limited(readers, maxReaders)}, &sqlitePool{DB: writer}, nil

@@ -11,6 +11,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"time"
+
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
 )
 
 // ErrNotFound means that no row matched.
@@ -26,12 +28,22 @@ type pool interface {
 	exec(ctx context.Context, tx *sql.Tx, query string, args []any) (sql.Result, error)
 	// transact commits what change does, while no other transaction runs anywhere.
 	transact(ctx context.Context, change func(*sql.Tx) error) error
+	BeginTx(ctx context.Context, options *sql.TxOptions) (*sql.Tx, error)
 	Close() error
+}
+
+// Recorded is an entry of some run's ledger, or of an administrative one.
+type Recorded struct {
+	Chain string
+	ledger.Entry
 }
 
 // Store reads at any time, and writes one transaction at a time.
 type Store struct {
 	Reader
+	// Committed, unless it is nil, is told of each write that has succeeded. It is set before the store is shared.
+	Committed func(ctx context.Context, began time.Time, entries []Recorded)
+
 	writer pool
 	shared bool
 	// committed is closed and replaced at each commit.
@@ -46,7 +58,10 @@ type Reader struct {
 }
 
 // Tx sees its own writes.
-type Tx struct{ Reader }
+type Tx struct {
+	Reader
+	recorded *[]Recorded
+}
 
 const maxReaders = 8
 
@@ -57,15 +72,17 @@ func limited(db *sql.DB, connections int) *sql.DB {
 }
 
 // Open opens and migrates SQLite at an absolute path, or PostgreSQL at a URL. It refuses a database from a newer Writ.
-func Open(ctx context.Context, location string) (*Store, error) {
+func Open(ctx context.Context, location string) (*Store, error) { return openAt(ctx, location, Schema) }
+
+func openAt(ctx context.Context, location string, schema int64) (*Store, error) {
 	s := &Store{shared: strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://")}
 	s.committed.Store(new(make(chan struct{})))
 	var err error
 	switch {
 	case s.shared:
-		s.db, s.writer, err = openPostgres(ctx, location)
+		s.db, s.writer, err = openPostgres(ctx, location, schema)
 	case filepath.IsAbs(location):
-		s.db, s.writer, err = openSQLite(ctx, location)
+		s.db, s.writer, err = openSQLite(ctx, location, schema)
 	default:
 		// The location is not quoted, since it may hold a password.
 		err = errors.New("a database is an absolute path or a postgres:// URL")
@@ -82,10 +99,20 @@ func (s *Store) Shared() bool { return s.shared }
 // Write commits all that change does, or nothing. No other replica writes meanwhile, so change must wait for nothing
 // but the database: PostgreSQL ends a transaction that stalls. After an error that IsDown, it may yet have committed.
 func (s *Store) Write(ctx context.Context, change func(Tx) error) error {
-	if err := s.writer.transact(ctx, func(tx *sql.Tx) error { return change(Tx{Reader{s.writer, tx}}) }); err != nil {
+	began := time.Now()
+	leave, err := awaitPlace(ctx)
+	if err != nil {
+		return err
+	}
+	defer leave()
+	var recorded []Recorded
+	if err := s.writer.transact(ctx, func(tx *sql.Tx) error { return change(Tx{Reader{s.writer, tx}, &recorded}) }); err != nil {
 		return err
 	}
 	close(*s.committed.Swap(new(make(chan struct{}))))
+	if s.Committed != nil {
+		s.Committed(ctx, began, recorded)
+	}
 	return nil
 }
 

@@ -122,7 +122,7 @@ func (b *builder) publish(ctx context.Context) error {
 			}
 		}
 		template := store.Template{Tenant: b.record.Tenant, Name: b.record.Name, Build: b.record.ID, Content: b.content}
-		return cmp.Or(tx.UpdateBuild(ctx, b.record, store.BuildRunning), put(ctx, tx, template, b.record.Tags))
+		return cmp.Or(tx.UpdateBuild(ctx, b.record, store.BuildRunning), put(ctx, tx, b.caller, template, b.record.Tags))
 	})
 }
 

@@ -13,6 +13,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/recipe"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
+	"github.com/writ-sandbox/writ/internal/control/quota"
 	"github.com/writ-sandbox/writ/internal/control/router"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
@@ -39,7 +40,7 @@ func (t *Templates) Reserve(ctx context.Context, caller access.Caller, reference
 // Begin starts a build that waits. It goes on when its caller leaves, and the template changes only if it succeeds.
 func (t *Templates) Begin(ctx context.Context, caller access.Caller, id string, r recipe.Recipe) (store.Build, error) {
 	build, err := t.FindBuild(ctx, caller, id)
-	if err != nil {
+	if err = cmp.Or(err, quota.RequireStorage(ctx, t.Store.Reader, caller.Tenant)); err != nil {
 		return build, err
 	}
 	build.State = store.BuildRunning

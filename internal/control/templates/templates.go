@@ -10,6 +10,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/blobs"
 	"github.com/writ-sandbox/writ/internal/control/commands"
@@ -94,15 +95,16 @@ func (t *Templates) Tag(ctx context.Context, caller access.Caller, reference str
 		if template, err = lifecycle.FindTemplate(ctx, tx.Reader, caller.Tenant, reference); err != nil {
 			return err
 		}
-		return put(ctx, tx, template, tags)
+		return put(ctx, tx, caller, template, tags)
 	})
 	return template, err
 }
 
-func put(ctx context.Context, tx store.Tx, template store.Template, tags []string) (err error) {
+func put(ctx context.Context, tx store.Tx, caller access.Caller, template store.Template, tags []string) (err error) {
 	template.CreatedAt = store.Now()
 	for _, template.Tag = range tags {
-		err = cmp.Or(err, tx.PutTemplate(ctx, template))
+		err = cmp.Or(err, tx.PutTemplate(ctx, template),
+			caller.Record(ctx, tx, template.Tenant, ledger.TemplateStored, template.Name+":"+template.Tag, "build", template.Build, "image", template.Root.Image.Digest))
 	}
 	return err
 }
@@ -116,7 +118,9 @@ func (t *Templates) Delete(ctx context.Context, caller access.Caller, reference 
 	if hasTag {
 		tag = cmp.Or(tag, lifecycle.DefaultTag)
 	}
-	err := t.Store.Write(ctx, func(tx store.Tx) error { return tx.DeleteTemplate(ctx, caller.Tenant, name, tag) })
+	err := t.Store.Write(ctx, func(tx store.Tx) error {
+		return cmp.Or(tx.DeleteTemplate(ctx, caller.Tenant, name, tag), caller.Record(ctx, tx, caller.Tenant, ledger.TemplateDeleted, reference))
+	})
 	if errors.Is(err, store.ErrNotFound) {
 		return fault.Unknown("template")
 	}
@@ -126,5 +130,5 @@ func (t *Templates) Delete(ctx context.Context, caller access.Caller, reference 
 // Adopt names an image that the workers have already, for tenant default. No door calls it.
 func (t *Templates) Adopt(ctx context.Context, name string, root store.Root) error {
 	template := store.Template{Tenant: access.DefaultTenant, Name: name, Content: store.Content{Root: root}}
-	return t.Store.Write(ctx, func(tx store.Tx) error { return put(ctx, tx, template, []string{lifecycle.DefaultTag}) })
+	return t.Store.Write(ctx, func(tx store.Tx) error { return put(ctx, tx, access.Server, template, []string{lifecycle.DefaultTag}) })
 }

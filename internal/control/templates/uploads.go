@@ -14,6 +14,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/image"
+	"github.com/writ-sandbox/writ/internal/control/quota"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
@@ -21,7 +22,7 @@ func uploadKey(name string) string { return cacheKey("upload", name) }
 
 // Upload keeps a tar archive, which may be compressed, for recipes to name. Without a name, its digest is that.
 func (t *Templates) Upload(ctx context.Context, caller access.Caller, name string, archive io.Reader) (string, error) {
-	if err := requireAdmin(caller); err != nil {
+	if err := cmp.Or(requireAdmin(caller), quota.RequireStorage(ctx, t.Store.Reader, caller.Tenant)); err != nil {
 		return "", err
 	}
 	file, err := image.Spool(t.Scratch, archive)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/writ-sandbox/writ/internal/authority/capability"
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/ids"
@@ -50,7 +51,8 @@ func (v Volumes) Create(ctx context.Context, caller access.Caller, name string) 
 		case len(others) >= maxPerTenant:
 			return fault.New(fault.LimitExceeded, "the tenant has %d volumes, which is the limit", maxPerTenant)
 		}
-		return cmp.Or(os.MkdirAll(v.Dir, 0o700), os.Mkdir(filepath.Join(v.Dir, volume.ID), 0o755), tx.AddVolume(ctx, volume))
+		return cmp.Or(os.MkdirAll(v.Dir, 0o700), os.Mkdir(filepath.Join(v.Dir, volume.ID), 0o755), tx.AddVolume(ctx, volume),
+			caller.Record(ctx, tx, caller.Tenant, ledger.VolumeCreated, name, "id", volume.ID))
 	})
 }
 
@@ -85,7 +87,7 @@ func (v Volumes) Delete(ctx context.Context, caller access.Caller, id string) er
 				return fault.New(fault.Conflict, "sandbox %s mounts the volume", sandbox.ID())
 			}
 		}
-		return cmp.Or(err, tx.DeleteVolume(ctx, volume.ID))
+		return cmp.Or(err, tx.DeleteVolume(ctx, volume.ID), caller.Record(ctx, tx, caller.Tenant, ledger.VolumeDeleted, volume.Name, "id", volume.ID))
 	})
 	if err != nil {
 		return err
@@ -128,18 +130,16 @@ func (v Volumes) Token(caller access.Caller, id string) string {
 
 func (v Volumes) tokens() access.Tokens { return access.Tokens{Store: v.Store, Master: v.Master} }
 
-// Open returns the files of a token's volume.
-func (v Volumes) Open(ctx context.Context, id, token string) (Files, error) {
-	key, err := v.tokens().KeyOf(ctx, "volume "+id, token)
-	if errors.Is(err, store.ErrNotFound) {
-		return Files{}, fault.New(fault.Unauthenticated, "the call needs the volume's token")
+// Open returns the files of a token's volume, and whose the token is.
+func (v Volumes) Open(ctx context.Context, id, token string) (files Files, caller access.Caller, err error) {
+	if caller.APIKey, err = v.tokens().KeyOf(ctx, "volume "+id, token); errors.Is(err, store.ErrNotFound) {
+		err = fault.New(fault.Unauthenticated, "the call needs the volume's token")
 	}
 	if err == nil {
-		_, err = v.Find(ctx, access.Caller{APIKey: key}, id)
+		_, err = v.Find(ctx, caller, id)
 	}
-	if err != nil {
-		return Files{}, err
+	if err == nil {
+		files.root, err = os.OpenRoot(filepath.Join(v.Dir, id))
 	}
-	root, err := os.OpenRoot(filepath.Join(v.Dir, id))
-	return Files{root}, err
+	return files, caller, err
 }

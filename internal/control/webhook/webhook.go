@@ -30,6 +30,9 @@ const (
 
 // Sender posts to one URL.
 type Sender struct {
+	// Console is the URL of the console, which has a page for each message.
+	Console string
+
 	url    string
 	secret []byte
 	client http.Client
@@ -73,6 +76,7 @@ type waiting struct {
 	Approvers   []string                `json:"approvers,omitempty"`
 	RequestedBy string                  `json:"requested_by"`
 	ExpiresAt   time.Time               `json:"expires_at"`
+	URL         string                  `json:"url"`
 }
 
 // Due lists the pending steps that have yet to be announced.
@@ -85,7 +89,7 @@ func (s *Sender) Due(ctx context.Context, db *store.Store) ([]store.Step, error)
 func (s *Sender) Announce(ctx context.Context, db *store.Store, step store.Step) error {
 	run, err := db.Run(ctx, step.Run)
 	if err == nil {
-		err = s.post(ctx, step.ID, describe(step, run.Tenant))
+		err = s.post(ctx, step.ID, s.describe(step, run.Tenant))
 	}
 	if err != nil {
 		select {
@@ -103,12 +107,12 @@ func (s *Sender) Announce(ctx context.Context, db *store.Store, step store.Step)
 	})
 }
 
-func describe(step store.Step, tenant string) message {
+func (s *Sender) describe(step store.Step, tenant string) message {
 	asked := step.Escalation.Asked
 	data := waiting{
 		Step: step.ID, Name: step.Request.Step, Tenant: tenant, Run: step.Run, Sandbox: step.Sandbox, Rule: asked.Rule,
 		Beyond: asked.Beyond, Raise: asked.Raise, Approvers: asked.Approvers, RequestedBy: step.Escalation.RequestedBy, ExpiresAt: step.ExpiresAt,
-		TTLSeconds: step.Escalation.TTL.Seconds(), Held: step.Borrower != nil,
+		TTLSeconds: step.Escalation.TTL.Seconds(), Held: step.Borrower != nil, URL: s.Console + "#/approvals/" + step.ID,
 	}
 	if step.Request.Escalate != nil {
 		data.Reason = step.Request.Escalate.Reason

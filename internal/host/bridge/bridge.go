@@ -60,6 +60,7 @@ type Bridge struct {
 	leased    http.RoundTripper
 	door      door
 	questions questions
+	traces    traces
 	portPace  *rate.Limiter
 	keys      atomic.Pointer[signing.KeySet]
 	route     atomic.Pointer[identity.Route]
@@ -131,6 +132,7 @@ func (b *Bridge) relayToGuest(w http.ResponseWriter, r *http.Request) {
 		relay.Fail(w, r, connect.CodeFailedPrecondition, errStepEnded)
 		return
 	}
+	b.traces.learn(r)
 	relay.Forward(w, r, relay.Hop{Transport: b.leased, Header: http.Header{layout.StepHeader: {step}}})
 }
 

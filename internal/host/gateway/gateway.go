@@ -13,6 +13,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/budget"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
@@ -48,6 +49,8 @@ type Config struct {
 	Owner func(ctx context.Context, source, destination netip.AddrPort) (Owner, error)
 	// Record journals a use or a denial. An error refuses the action.
 	Record func(Record) error
+	// Finished, unless it is nil, is told how a request went. The status is zero unless the upstream answered.
+	Finished func(r Record, took time.Duration, status int)
 	// Spend durably takes a cost from the run's budget, before it may be sent. It
 	// returns a *budget.Exhausted if there is no room. Without it, nothing metered passes.
 	Spend func(ctx context.Context, owner Owner, cost budget.Amounts) error

@@ -17,11 +17,13 @@ func (c *connection) handle(w http.ResponseWriter, r *http.Request, relaying fun
 	}
 	defer c.step.leave()
 
+	began, status := time.Now(), 0
 	req, denial := c.read(r)
 	in := &inspection{gateway: c.gateway, w: w, r: r, request: &req.HTTPRequest, webSocket: req.webSocket}
 	u := c.newUse(r.Context(), protocolHTTP, in.ask)
 	defer u.finish()
 	defer in.release()
+	defer func() { u.report(denial, time.Since(began), status) }()
 	u.record.Method, u.record.Host, u.record.Path, u.record.Query = req.Method, req.Host, req.rawPath, req.HasQuery
 	if r.ProtoMajor == 2 {
 		// A deadline that has passed resets the stream.
@@ -59,7 +61,7 @@ func (c *connection) handle(w http.ResponseWriter, r *http.Request, relaying fun
 	case ex.failure != nil:
 		writeUpstreamFailure(w, ex.failure)
 	default:
-		ex.forward(w, r, relaying)
+		ex.forward(w, r, func(answered int) { status = answered; relaying(answered) })
 	}
 }
 

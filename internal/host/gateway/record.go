@@ -4,6 +4,7 @@ import (
 	"errors"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/budget"
 	"github.com/writ-sandbox/writ/internal/authority/capability"
@@ -100,6 +101,15 @@ func (u *use) recordVerdict(denial *capability.Denial) error {
 	}
 	u.recording.Do(func() { u.unrecorded = u.step.record(u.record, nil) })
 	return u.unrecorded
+}
+
+func (u *use) report(denial *capability.Denial, took time.Duration, status int) {
+	if finished, r := u.step.gateway.config.Finished, u.record; finished != nil {
+		if r.Method, r.Host, r.Path = clip(r.Method), clip(r.Host), clip(r.Path); denial != nil {
+			r.Denied, r.Code = true, denial.Code
+		}
+		finished(r, took, status)
+	}
 }
 
 // recordRefusal is for refusals that look the same to the guest whether or not they could be recorded.

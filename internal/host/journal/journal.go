@@ -20,6 +20,7 @@ const (
 	UsesPerSecond    = 5000
 	DenialsPerSecond = 10
 	DenialBurst      = 2000
+	notesPerSecond   = 200
 	// MaxBacklog is how much may wait for the ledger, as it does while the control plane is down.
 	MaxBacklog = 64 << 20
 )
@@ -32,7 +33,7 @@ var (
 
 // Journal appends one JSON line for each action.
 type Journal struct {
-	uses, denials *rate.Limiter
+	uses, denials, notes *rate.Limiter
 
 	mu                 sync.Mutex
 	file               io.WriterAt
@@ -46,7 +47,7 @@ type Journal struct {
 func New(file io.WriterAt) *Journal {
 	return &Journal{
 		uses: rate.NewLimiter(UsesPerSecond, UsesPerSecond), denials: rate.NewLimiter(DenialsPerSecond, DenialBurst),
-		file: file, grown: make(chan struct{}),
+		notes: rate.NewLimiter(notesPerSecond, notesPerSecond), file: file, grown: make(chan struct{}),
 	}
 }
 
@@ -68,6 +69,15 @@ func (j *Journal) Record(seen ledger.Observation) error {
 		time.AfterFunc(time.Second, j.Settle)
 	}
 	return err
+}
+
+// Note writes a line that is not for the ledger, and so may be dropped. It never takes the room of one that is.
+func (j *Journal) Note(seen ledger.Observation) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.size-j.acknowledged < MaxBacklog/2 && j.notes.Allow() {
+		_ = j.writeLocked(seen)
+	}
 }
 
 // Settle records how many actions have been refused without an entry of their own.

@@ -55,3 +55,12 @@ func SyncDirectory(path string) error {
 	defer dir.Close()
 	return dir.Sync()
 }
+
+// Scratch returns a file in a directory that has no name there, so that no crash leaves it behind.
+func Scratch(dir string) (*os.File, error) {
+	file, err := os.CreateTemp(dir, ".partial-")
+	if err != nil {
+		return nil, err
+	}
+	return file, os.Remove(file.Name())
+}

@@ -27,6 +27,9 @@ const (
 // StepHeader tells the guest which step a relayed call belongs to. The host sets it from the checked grant.
 const StepHeader = "Writ-Step"
 
+// TraceHeader tells a host which trace a command belongs to: a W3C traceparent, a space, and the command's ID. No guest gets it.
+const TraceHeader = "Writ-Trace"
+
 // MaxMessage bounds any one message to or from a guest.
 const MaxMessage = 2 << 20
 

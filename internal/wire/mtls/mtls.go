@@ -3,6 +3,7 @@ package mtls
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -43,32 +44,46 @@ func peerName(state tls.ConnectionState) string {
 	return state.VerifiedChains[0][0].DNSNames[0]
 }
 
-// Identity is one party's certificate, and the root that it expects of the other.
+// Identity is one party's certificate, and the roots that it expects of the other. Both are asked at each handshake, since they are renewed.
 type Identity struct {
-	// Certificate is asked at each handshake, since a worker's is renewed.
 	Certificate func() *tls.Certificate
-	Roots       *x509.CertPool
+	Roots       func() *x509.CertPool
+}
+
+// ParseRoots reads certificates in DER, one after another.
+func ParseRoots(der []byte) (*x509.CertPool, error) {
+	roots, err := x509.ParseCertificates(der)
+	if err != nil || len(roots) == 0 {
+		return nil, cmp.Or(err, errors.New("there is no root"))
+	}
+	pool := x509.NewCertPool()
+	for _, root := range roots {
+		pool.AddCert(root)
+	}
+	return pool, nil
 }
 
 // ControlServer accepts any certificate of the root's, or none from a worker that is joining. CallingWorker then says whose it is.
-func (i Identity) ControlServer() *tls.Config {
-	return &tls.Config{
-		MinVersion: tls.VersionTLS13, ClientAuth: tls.VerifyClientCertIfGiven, ClientCAs: i.Roots,
-		GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return i.Certificate(), nil },
-	}
+func (i Identity) ControlServer() *tls.Config { return i.server(tls.VerifyClientCertIfGiven, nil) }
+
+// server does all its work in GetConfigForClient, which one that serves others too can call from its own.
+func (i Identity) server(auth tls.ClientAuthType, verify func(tls.ConnectionState) error) *tls.Config {
+	return &tls.Config{MinVersion: tls.VersionTLS13, GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
+		return &tls.Config{
+			MinVersion: tls.VersionTLS13, ClientAuth: auth, ClientCAs: i.Roots(), VerifyConnection: verify, SessionTicketsDisabled: true,
+			Certificates: []tls.Certificate{*i.Certificate()},
+		}, nil
+	}}
 }
 
 // WorkerServer accepts the control plane alone.
 func (i Identity) WorkerServer() *tls.Config {
-	config := i.ControlServer()
-	config.ClientAuth = tls.RequireAndVerifyClientCert
-	config.VerifyConnection = func(state tls.ConnectionState) error {
+	return i.server(tls.RequireAndVerifyClientCert, func(state tls.ConnectionState) error {
 		if peerName(state) != ControlName {
 			return errors.New("only the control plane may call a worker")
 		}
 		return nil
-	}
-	return config
+	})
 }
 
 // ErrUnreached marks a failure to connect, after which nothing of a call has been sent.
@@ -81,7 +96,7 @@ type Dial func(ctx context.Context, network, address string) (net.Conn, error)
 // HTTP/1.1: on a shared HTTP/2 connection, one stalled guest could hold up every other's calls.
 func (i Identity) Transport(name string, publicKey []byte, dial Dial) *http.Transport {
 	config := &tls.Config{
-		MinVersion: tls.VersionTLS13, RootCAs: i.Roots, ServerName: name,
+		MinVersion: tls.VersionTLS13, ServerName: name,
 		GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return i.Certificate(), nil },
 		VerifyConnection: func(state tls.ConnectionState) error {
 			if publicKey != nil && !bytes.Equal(state.PeerCertificates[0].RawSubjectPublicKeyInfo, publicKey) {
@@ -100,7 +115,9 @@ func (i Identity) Transport(name string, publicKey []byte, dial Dial) *http.Tran
 			if err != nil {
 				return nil, fmt.Errorf("%w: %w", ErrUnreached, err)
 			}
-			conn := tls.Client(raw, config)
+			present := config.Clone()
+			present.RootCAs = i.Roots()
+			conn := tls.Client(raw, present)
 			if err := conn.HandshakeContext(ctx); err != nil {
 				raw.Close()
 				return nil, fmt.Errorf("%w: %w", ErrUnreached, err)

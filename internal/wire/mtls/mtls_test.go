@@ -28,7 +28,7 @@ func newCluster(t *testing.T) func(names ...string) mtls.Identity {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return mtls.Identity{Certificate: func() *tls.Certificate { return &leaf }, Roots: roots}
+		return mtls.Identity{Certificate: func() *tls.Certificate { return &leaf }, Roots: func() *x509.CertPool { return roots }}
 	}
 }
 

@@ -1127,7 +1127,9 @@ type RenewResponse struct {
 	// Counted from when the worker asked.
 	LeaseMs int64 `protobuf:"varint,2,opt,name=lease_ms,json=leaseMs,proto3" json:"lease_ms,omitempty"`
 	// A new chain for the worker's key, once the old one is half spent.
-	Certificates  [][]byte `protobuf:"bytes,3,rep,name=certificates,proto3" json:"certificates,omitempty"`
+	Certificates [][]byte `protobuf:"bytes,3,rep,name=certificates,proto3" json:"certificates,omitempty"`
+	// The roots that the worker is to trust from now on, in DER, one after another.
+	Roots         []byte `protobuf:"bytes,4,opt,name=roots,proto3" json:"roots,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1179,6 +1181,13 @@ func (x *RenewResponse) GetLeaseMs() int64 {
 func (x *RenewResponse) GetCertificates() [][]byte {
 	if x != nil {
 		return x.Certificates
+	}
+	return nil
+}
+
+func (x *RenewResponse) GetRoots() []byte {
+	if x != nil {
+		return x.Roots
 	}
 	return nil
 }
@@ -1593,11 +1602,12 @@ const file_writ_v1_worker_proto_rawDesc = "" +
 	"\x06number\x18\x06 \x01(\x03R\x06number\"R\n" +
 	"\x04Idle\x120\n" +
 	"\texecution\x18\x01 \x01(\v2\x12.writ.v1.ExecutionR\texecution\x12\x18\n" +
-	"\aseconds\x18\x02 \x01(\x03R\aseconds\"s\n" +
+	"\aseconds\x18\x02 \x01(\x03R\aseconds\"\x89\x01\n" +
 	"\rRenewResponse\x12#\n" +
 	"\x04keys\x18\x01 \x01(\v2\x0f.writ.v1.KeySetR\x04keys\x12\x19\n" +
 	"\blease_ms\x18\x02 \x01(\x03R\aleaseMs\x12\"\n" +
-	"\fcertificates\x18\x03 \x03(\fR\fcertificates\"2\n" +
+	"\fcertificates\x18\x03 \x03(\fR\fcertificates\x12\x14\n" +
+	"\x05roots\x18\x04 \x01(\fR\x05roots\"2\n" +
 	"\rListenRequest\x12!\n" +
 	"\fkeys_version\x18\x01 \x01(\x03R\vkeysVersion\"*\n" +
 	"\x0eListenResponse\x12\x18\n" +

@@ -22,7 +22,7 @@ const credentialsVersion = 1
 type Credentials struct {
 	Version int    `json:"version"`
 	Name    string `json:"name,omitempty"`
-	// Key is PKCS #8, and the certificates are DER.
+	// Key is PKCS #8, and the certificates are DER. During a rotation Root has several, one after another.
 	Key          []byte   `json:"key"`
 	Certificates [][]byte `json:"certificates,omitempty"`
 	Root         []byte   `json:"root,omitempty"`

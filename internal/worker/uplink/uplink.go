@@ -1,12 +1,15 @@
 package uplink
 
 import (
+	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -20,24 +23,29 @@ type Uplink struct {
 	// Identity is also what the worker serves with.
 	Identity mtls.Identity
 
-	credentials Credentials
 	certificate atomic.Pointer[tls.Certificate]
+	roots       atomic.Pointer[x509.CertPool]
 	addresses   []string
 	// preferred counts up through addresses.
 	preferred atomic.Uint32
 	transport *http.Transport
+
+	mu          sync.Mutex
+	credentials Credentials
+	// keysVersion is that of the answer which the roots came with.
+	keysVersion int64
 }
 
 // New reaches the replicas at these addresses. Without certificates it can only join.
 func New(credentials Credentials, addresses []string) (*Uplink, error) {
-	root, err := x509.ParseCertificate(credentials.Root)
+	roots, err := mtls.ParseRoots(credentials.Root)
 	if err != nil {
 		return nil, fmt.Errorf("read the control plane's root: %w", err)
 	}
 	u := &Uplink{credentials: credentials, addresses: addresses}
 	u.certificate.Store(&tls.Certificate{Certificate: credentials.Certificates, PrivateKey: credentials.signer})
-	u.Identity = mtls.Identity{Certificate: u.certificate.Load, Roots: x509.NewCertPool()}
-	u.Identity.Roots.AddCert(root)
+	u.Identity = mtls.Identity{Certificate: u.certificate.Load, Roots: u.roots.Load}
+	u.roots.Store(roots)
 	u.transport = u.Identity.Transport(mtls.ControlName, nil, u.dial)
 	u.ControlServiceClient = pb.NewControlServiceClient(&http.Client{Transport: u.transport}, mtls.ControlURL)
 	return u, nil
@@ -78,8 +86,31 @@ func (u *Uplink) Reconnect() {
 	u.Close()
 }
 
-// Recertify stores and uses a new chain. One goroutine calls it.
+// Renew also takes up the roots that the answer has, unless a replica that is behind gave it.
+func (u *Uplink) Renew(ctx context.Context, request *pb.RenewRequest) (*pb.RenewResponse, error) {
+	answer, err := u.ControlServiceClient.Renew(ctx, request)
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if err != nil || answer.GetKeys().GetVersion() <= u.keysVersion {
+		return answer, err
+	}
+	if roots, err := mtls.ParseRoots(answer.GetRoots()); err == nil && !bytes.Equal(answer.GetRoots(), u.credentials.Root) {
+		next := u.credentials
+		// Without a lease it does not say that it has them, so the rotation fails rather than leave it behind at its next start.
+		if next.Root = answer.GetRoots(); next.save() != nil {
+			return nil, errors.New("the control plane's new root cannot be stored")
+		}
+		u.credentials = next
+		u.roots.Store(roots)
+	}
+	u.keysVersion = answer.GetKeys().GetVersion()
+	return answer, nil
+}
+
+// Recertify stores and uses a new chain.
 func (u *Uplink) Recertify(chain [][]byte) error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
 	u.credentials.Certificates = chain
 	u.certificate.Store(&tls.Certificate{Certificate: chain, PrivateKey: u.credentials.signer})
 	u.Close()
