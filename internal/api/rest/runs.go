@@ -9,8 +9,15 @@ import (
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/authority/policy"
 	"github.com/writ-sandbox/writ/internal/control/access"
+	"github.com/writ-sandbox/writ/internal/control/review"
 	"github.com/writ-sandbox/writ/internal/control/runs"
 )
+
+type runSearch struct {
+	Paged
+	Text   string `query:"q" maxLength:"200" doc:"A part of their ID, policy, labels or metadata"`
+	Policy string `query:"policy" maxLength:"200"`
+}
 
 func (d door) runRoutes() {
 	serve(d, operation{route: "POST /v1/runs", id: "create-run", summary: "Start a run", status: http.StatusCreated, body: client.RunRequest{}},
@@ -25,12 +32,12 @@ func (d door) runRoutes() {
 			return body, err
 		})
 	serve(d, operation{route: "GET /v1/runs", id: "list-runs", summary: "List runs"},
-		func(x exchange, in *Paged) (client.List[client.Run], error) {
-			found, err := d.Runs.List(x, x.caller, in.page())
+		func(x exchange, in *runSearch) (client.List[client.Run], error) {
+			found, err := review.SearchRuns(x, d.Runs, x.caller, in.Text, in.Policy, in.page())
 			if err != nil {
 				return client.List[client.Run]{}, err
 			}
-			return page(*in, found, runBody, func(r client.Run) string { return r.ID }), nil
+			return page(in.Paged, found, runBody, func(r client.Run) string { return r.ID }), nil
 		})
 	serve(d, operation{route: "GET /v1/runs/{id}", id: "get-run", summary: "Read a run's budget and spending"},
 		func(x exchange, in *byID) (client.Run, error) {

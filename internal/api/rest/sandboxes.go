@@ -7,13 +7,29 @@ import (
 
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/authority/document"
+	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/control/lifecycle"
+	"github.com/writ-sandbox/writ/internal/control/review"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
 type ofRun struct {
 	Paged
 	Run string `query:"run"`
+}
+
+type sandboxSearch struct {
+	Paged
+	Run   string `query:"run"`
+	Text  string `query:"q" maxLength:"200" doc:"A part of their ID, template or worker, or of their run's ID, policy, labels or metadata"`
+	State string `query:"state" maxLength:"32"`
+}
+
+func (d door) findSandboxes(x exchange, in *sandboxSearch) ([]store.Sandbox, error) {
+	if in.Text == "" && in.State == "" {
+		return d.Sandboxes.List(x, x.caller, in.Run, in.page())
+	}
+	return review.SearchSandboxes(x, d.Runs.Store.Reader, x.caller, in.Run, in.Text, in.State, in.page())
 }
 
 func (d door) sandboxRoutes() {
@@ -27,8 +43,8 @@ func (d door) sandboxRoutes() {
 			return d.sandboxBody(x, sandbox), err
 		})
 	serve(d, operation{route: "GET /v1/sandboxes", id: "list-sandboxes", summary: "List sandboxes"},
-		func(x exchange, in *ofRun) (client.List[client.Sandbox], error) {
-			found, err := d.Sandboxes.List(x, x.caller, in.Run, in.page())
+		func(x exchange, in *sandboxSearch) (client.List[client.Sandbox], error) {
+			found, err := d.findSandboxes(x, in)
 			body := func(s store.Sandbox) client.Sandbox { return d.sandboxBody(x, s) }
 			return page(in.Paged, found, body, func(s client.Sandbox) string { return s.ID }), err
 		})
@@ -60,8 +76,12 @@ func decodeSandboxRequest(n *document.Node) lifecycle.Request {
 func (d door) sandboxBody(ctx context.Context, s store.Sandbox) client.Sandbox {
 	return client.Sandbox{
 		ID: s.ID(), Run: s.Run, State: string(s.State), Reason: s.Reason, Template: s.Template, CreatedAt: s.CreatedAt, ExpiresAt: s.ExpiresAt,
-		Execution: client.Execution{Generation: s.Route.Generation, Worker: s.Route.Worker, Substrate: s.Route.Substrate, Attempt: s.Route.Attempt, Pod: s.Route.Pod},
+		Execution: executionBody(s.Route),
 		Limits:    client.Limits(s.Limits), Unenforced: d.Unenforced(ctx, s.Route.Worker),
 		Snapshot: s.Snapshot, IdleSeconds: s.IdleSeconds, ResumeOnDemand: s.ResumeOnDemand, PublicPorts: s.PublicPorts,
 	}
+}
+
+func executionBody(r identity.Route) client.Execution {
+	return client.Execution{Generation: r.Generation, Worker: r.Worker, Substrate: r.Substrate, Attempt: r.Attempt, Pod: r.Pod}
 }

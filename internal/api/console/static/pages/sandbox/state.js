@@ -1,0 +1,2 @@
+/** @param {Sandbox} sandbox */
+export const hasEnded = ({ state }) => ['deleted', 'expired', 'revoked', 'lost'].includes(state)

@@ -1,0 +1,44 @@
+// A part of a page that follows the server.
+import { Problem } from '../lib/api.js'
+import { fill, h } from '../lib/dom.js'
+import { repeat } from '../lib/timing.js'
+import { explain, failure, loading, notice } from './states.js'
+
+/**
+ * Draws what load returns, and again whenever that differs. While the server is away, the last answer stays under a warning.
+ * @template T @param {AbortSignal} signal @param {() => Promise<T>} load @param {(data: T) => Child} draw
+ * @param {number} period between loads, or 0 to load only on refresh
+ */
+export function panel(signal, load, draw, period = 3000) {
+  const [warning, content] = [h('div', 'stale'), h('div', '', loading())]
+  let [asked, drawn] = [0, '']
+
+  async function refresh() {
+    const turn = ++asked
+    const isLatest = () => turn === asked && !signal.aborted
+    if (signal.aborted) return 0
+    try {
+      const data = await load()
+      if (!isLatest()) return 0
+      const text = JSON.stringify([data])
+      if (text !== drawn) fill(content, draw(data))
+      drawn = text
+      fill(warning)
+      return 0
+    } catch (error) {
+      if (!isLatest()) return 0
+      if (period && drawn && error instanceof Problem && error.passing) {
+        if (!warning.firstChild) fill(warning, notice('warn', explain(error), ' This is how it last was; trying again.'))
+      } else if (drawn || content.querySelector('.loading')) {
+        drawn = ''
+        fill(warning)
+        fill(content, failure(error, refresh))
+      }
+      return error instanceof Problem ? error.retryAfterSeconds : 0
+    }
+  }
+
+  const ready = refresh()
+  if (period) ready.then(() => repeat(period, signal, refresh))
+  return { node: h('div', '', warning, content), refresh, ready }
+}
