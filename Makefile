@@ -17,7 +17,7 @@ protoc-gen-connect-go := connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.
 
 .PHONY: workspace build build-race demo bench dist images lint generate check-generated clean
 .PHONY: test test-all test-race test-rootless test-clients test-browser test-desktop test-robot test-python test-evals test-e2b
-.PHONY: test-kubernetes test-firecracker lane-with-apt lane-without-apt
+.PHONY: test-console test-operations test-kubernetes test-firecracker lane-with-apt lane-without-apt
 
 build: workspace
 	go build -ldflags '$(LDFLAGS)' -o $(BIN)/ ./cmd/...
@@ -41,7 +41,8 @@ test-all: build
 
 # These suites mostly wait, so two run at once. Only one may use apt-get, which takes a lock.
 lane-with-apt:
-	$(MAKE) -j1 -o build test-clients test-e2b test-browser
+	$(MAKE) -j1 -o build test-clients test-e2b test-browser test-console test-operations
+
 
 lane-without-apt:
 	$(MAKE) -j1 -o build test-python test-evals test-robot test-rootless
@@ -52,6 +53,12 @@ test-clients: build
 test-browser: build
 	test/browser/run
 	examples/browser/run
+
+test-console: build
+	test/console/run
+
+test-operations: build
+	test/operations/run
 
 test-python: build
 	test/python/run

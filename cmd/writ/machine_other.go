@@ -54,6 +54,6 @@ func (clientOnly) Restore(context.Context, io.ReadSeeker, cli.Places) (cli.Resto
 	return cli.Restored{}, errNeedsServer
 }
 
-func (clientOnly) RotateMaster(context.Context, cli.Places, string) (file, kept string, err error) {
+func (clientOnly) RotateMaster(context.Context, cli.Places, string, bool) (file, kept string, err error) {
 	return "", "", errNeedsServer
 }

@@ -18,6 +18,6 @@ func (linux) Restore(ctx context.Context, archive io.ReadSeeker, at cli.Places) 
 	return cli.Restored(restored), err
 }
 
-func (linux) RotateMaster(ctx context.Context, at cli.Places, by string) (file, kept string, err error) {
-	return node.RotateMaster(ctx, node.Places(at), by)
+func (linux) RotateMaster(ctx context.Context, at cli.Places, by string, withdraw bool) (file, kept string, err error) {
+	return node.RotateMaster(ctx, node.Places(at), by, withdraw)
 }

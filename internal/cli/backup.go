@@ -1,6 +1,8 @@
 package cli
 
 import (
+	"archive/tar"
+	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -37,9 +39,8 @@ func (a *app) backUp(ctx context.Context, c *client.Client, args []string) error
 		return err
 	}
 	defer archive.Close()
-	var size int64
 	save := func(to io.Writer) (err error) {
-		if size, err = io.Copy(to, archive); errors.Is(err, io.ErrUnexpectedEOF) {
+		if err = a.passBackup(io.TeeReader(archive, to)); errors.Is(err, io.ErrUnexpectedEOF) {
 			return errors.New("the backup broke off; the server's log says why")
 		}
 		return err
@@ -50,8 +51,27 @@ func (a *app) backUp(ctx context.Context, c *client.Client, args []string) error
 	if err := durable.ReplaceWith(args[0], save); err != nil {
 		return err
 	}
-	a.print(map[string]any{"file": args[0], "bytes": size}, fmt.Sprintf("%s has %d bytes. Restoring it takes the master key, which it lacks", args[0], size))
+	a.print(map[string]string{"file": args[0]}, args[0]+" is saved. Restoring it takes the master key, which it lacks")
 	return nil
+}
+
+// passBackup reads a backup to its end, and says what that has left out.
+func (a *app) passBackup(archive io.Reader) error {
+	members := tar.NewReader(archive)
+	for header, err := members.Next(); err == nil; header, err = members.Next() {
+		for lines := bufio.NewScanner(members); header.Name == "left-out.txt" && lines.Scan(); {
+			a.notes.Linef("writ: left out of a volume: %s", lines.Text())
+		}
+		if header.Name == "seal" {
+			_, err := io.Copy(io.Discard, archive)
+			return err
+		}
+	}
+	_, err := members.Next()
+	if errors.Is(err, io.EOF) {
+		return io.ErrUnexpectedEOF
+	}
+	return err
 }
 
 func (a *app) restoreCommand() *cobra.Command {
@@ -63,7 +83,7 @@ func (a *app) restoreCommand() *cobra.Command {
 	command.Long = command.Short + `.
 
 Steps that were open are revoked, budgets count as spent, and each sandbox is paused at its latest
-snapshot, or lost. Workers must join again.`
+snapshot, or lost. Runs' keys, tokens and sessions stop working, and workers must join again.`
 	command.Example = "  writ restore writ.tar --master-key master.key --data /var/lib/writ"
 	at.register(command.Flags())
 	a.configFlag(command, a.serveCommand)
@@ -93,6 +113,8 @@ func (a *app) restore(ctx context.Context, file string, at Places, check bool) e
 	if !check {
 		outcome = fmt.Sprintf("is restored, and its %s verify, with %d entries", counted(restored.Ledgers, "ledger"), restored.Entries)
 	}
-	a.print(restored, fmt.Sprintf("the backup of %s %s", display.Time(restored.TakenAt), outcome))
+	if a.print(restored, fmt.Sprintf("the backup of %s %s", display.Time(restored.TakenAt), outcome)); !check {
+		a.notes.Linef("writ: keys, secrets and policies are as they were then: delete, rotate and revoke again what you have since")
+	}
 	return nil
 }

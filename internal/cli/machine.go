@@ -29,7 +29,7 @@ type Machine interface {
 	// These are for a server that is not running.
 	CheckBackup(archive io.Reader, masterKey string) (Restored, error)
 	Restore(ctx context.Context, archive io.ReadSeeker, at Places) (Restored, error)
-	RotateMaster(ctx context.Context, at Places, by string) (file, kept string, err error)
+	RotateMaster(ctx context.Context, at Places, by string, withdraw bool) (file, kept string, err error)
 }
 
 // Places are where a server keeps things.

@@ -53,23 +53,25 @@ func (a *app) rotateAPIKeyCommand() *cobra.Command {
 		}
 		return err
 	})
-	command.Flags().Var(flagValue(&rotation.OverlapSeconds, "DURATION", parseSeconds), "overlap", "how long the old secret goes on working (default not at all)")
+	command.Flags().Var(flagValue(&rotation.OverlapSeconds, "DURATION", parseSeconds), "overlap", "how long the old secret goes on working (default not at all, nor do its tokens and runs' keys)")
 	return command
 }
 
 func (a *app) rotateMasterCommand() *cobra.Command {
 	var at Places
+	var withdraw bool
 	command := a.leaf("master", "Replace the key that seals the others, while no server runs", func(ctx context.Context, _ []string) error {
 		by := "a user of the machine"
 		if me, err := user.Current(); err == nil {
 			by = "the machine's user " + me.Username
 		}
-		file, kept, err := a.Machine.RotateMaster(ctx, at.withEnvironment(), by)
+		file, kept, err := a.Machine.RotateMaster(ctx, at.withEnvironment(), by, withdraw)
 		if err == nil {
 			a.print(map[string]string{"file": file, "old": kept}, file+" is new, and every replica needs it. Earlier backups need "+kept)
 		}
 		return err
 	})
+	command.Flags().BoolVar(&withdraw, "withdraw", false, "also stop accepting the earlier ledger and token keys, which a leaked master key gives away")
 	at.register(command.Flags())
 	a.configFlag(command, a.serveCommand)
 	return command

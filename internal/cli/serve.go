@@ -30,7 +30,7 @@ func (a *app) serveCommand() *cobra.Command {
 	at.register(flags)
 	a.daemonFlags(command, &options.Log)
 	signInFlags(flags, &options)
-	flags.Var(flagValue(&options.Retain, "DURATION", atLeast(time.Second)), "retain", "remove a run this long after its last entry, such as 90d (default never)")
+	flags.Var(flagValue(&options.Retain, "DURATION", parsePeriod), "retain", "remove a run this long after its last entry, such as 90d (default never)")
 	flags.Var(flagValue(&options.Archive, placeKind, parseStore), "retain-export", "first export its ledger to this directory, or s3://BUCKET/PREFIX")
 	flags.Var(flagValue(&options.Traces, "URL", parseName), "traces", "an OpenTelemetry collector that takes OTLP over HTTP, or set OTEL_EXPORTER_OTLP_ENDPOINT")
 	flags.Var(flagValue(&options.DefaultPolicy, "NAME", parseName), "default-policy", "the policy of a call that names none")

@@ -95,3 +95,11 @@ func parseCPUs(text string) (float64, error) {
 	}
 	return cpus, nil
 }
+
+// parsePeriod is for what is costly to get wrong, where a bare number may have been meant as days.
+func parsePeriod(text string) (time.Duration, error) {
+	if _, err := strconv.ParseFloat(text, 64); err == nil {
+		return 0, errors.New("write its unit, as in 90d or 12h")
+	}
+	return parseDuration(text)
+}

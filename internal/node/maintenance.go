@@ -71,7 +71,7 @@ func Restore(ctx context.Context, archive io.ReadSeeker, at Places) (restored Re
 	if err != nil {
 		return restored, fmt.Errorf("--master-key must name the key that the backup was taken under: %w", err)
 	}
-	head, err := backup.Load(ctx, archive, master, backup.Target{Database: config.Database, Blobs: config.Blobs, Volumes: config.Volumes})
+	head, err := backup.Load(ctx, archive, master, backup.Target{Database: config.Database, Blobs: config.Blobs, Volumes: config.Volumes, Scratch: dir})
 	if err == nil && at.Database == "" {
 		err = keepCopy(config.MasterKey, filepath.Join(dir, masterKeyFile))
 	}
@@ -97,7 +97,7 @@ func keepCopy(from, to string) error {
 }
 
 // RotateMaster returns the new key's file, and the old one's. No replica may be running, since it would go on sealing with the old.
-func RotateMaster(ctx context.Context, at Places, by string) (file, kept string, err error) {
+func RotateMaster(ctx context.Context, at Places, by string, withdraw bool) (file, kept string, err error) {
 	var n node
 	defer func() { err = errors.Join(err, n.close()) }()
 	_, config, err := n.hold(at)
@@ -118,6 +118,6 @@ func RotateMaster(ctx context.Context, at Places, by string) (file, kept string,
 	if others, err := db.OtherSessions(ctx); err != nil || others > 0 {
 		return "", "", cmp.Or(err, fmt.Errorf("the database has %d other connections: stop every replica first", others))
 	}
-	kept, err = keyring.ReplaceMaster(config.MasterKey, func(from, to keyring.Master) error { return catalog.Reseal(ctx, db, from, to, by) })
+	kept, err = keyring.ReplaceMaster(config.MasterKey, func(from, to keyring.Master) error { return catalog.Reseal(ctx, db, from, to, by, withdraw) })
 	return config.MasterKey, kept, err
 }

@@ -39,8 +39,10 @@ func newServer(t *testing.T) (s *Server, dir string) {
 
 // secureAs tells the server that it is bound to an address, without binding it.
 func secureAs(s *Server, dir string, options ServeOptions) (*tls.Config, error) {
-	config, _, err := s.secure(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(options.Listen)), dir, options)
-	return config, err
+	host, locateErr := s.locate(net.TCPAddrFromAddrPort(netip.MustParseAddrPort(options.Listen)), options)
+	s.node.plane.PublicURL = s.URL
+	config, _, err := s.secure(host, dir, options)
+	return config, errors.Join(locateErr, err)
 }
 
 func TestBeyondLoopbackOnlyTLSIsServed(t *testing.T) {

@@ -13,6 +13,8 @@ args: []
 env: []
 lease: 10s
 giveUp: 1m
+# Where people reach the API and the console, as in https://writ.example.com.
+publicURL: ""
 # Where service ports are reached, as in https://*.ports.example.com.
 portsURL: ""
 

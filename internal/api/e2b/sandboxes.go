@@ -86,7 +86,7 @@ func (d *door) identify(s store.Sandbox) identified {
 }
 
 func (d *door) connectionTo(c call, s store.Sandbox) connection {
-	return connection{d.identify(s), d.Tokens.For(c.caller.ID, s.ID(), access.ForCommands), d.Tokens.For(c.caller.ID, s.ID(), access.ForPorts)}
+	return connection{d.identify(s), d.Tokens.For(c.caller.APIKey, s.ID(), access.ForCommands), d.Tokens.For(c.caller.APIKey, s.ID(), access.ForPorts)}
 }
 
 func (d *door) sandboxRoutes() {

@@ -47,7 +47,7 @@ func (d door) browserURL(x exchange, in *OfBrowser) (client.BrowserEndpoint, err
 	if _, err := d.Steps.Enter(x, x.caller, in.ID, in.Step); err != nil {
 		return client.BrowserEndpoint{}, err
 	}
-	query := url.Values{"token": {d.Tokens.For(x.caller.ID, in.ID, in.purpose())}}
+	query := url.Values{"token": {d.Tokens.For(x.caller.APIKey, in.ID, in.purpose())}}
 	if in.Step != "" {
 		query.Set("step", in.Step)
 	}

@@ -1,6 +1,7 @@
 package rest
 
 import (
+	"net"
 	"net/http"
 
 	"github.com/writ-sandbox/writ/client"
@@ -52,7 +53,8 @@ func (d door) finishSignIn(x exchange, _ *none) (client.Session, error) {
 	if err != nil {
 		return client.Session{}, err
 	}
-	person, err := d.SignIn.Finish(x, result.Code, result.Ticket)
+	address, _, _ := net.SplitHostPort(x.request.RemoteAddr) // the listener is TCP's
+	person, err := d.SignIn.Finish(x, address, result.Code, result.Ticket)
 	if err != nil {
 		return client.Session{}, err
 	}

@@ -168,6 +168,7 @@ func (k Keys) Delete(ctx context.Context, caller Caller, id string) error {
 const MaxOverlap = 30 * 24 * time.Hour
 
 // Rotate gives a key a new secret, and ends its sessions. It keeps its runs. The old secret works until the overlap is over.
+// Without one it may have leaked, so the tokens and runs' keys that were had with it stop too.
 func (k Keys) Rotate(ctx context.Context, caller Caller, id string, overlap time.Duration) (issued Issued, err error) {
 	if err := caller.Require("rotate keys", Admin); err != nil {
 		return issued, err
@@ -185,6 +186,8 @@ func (k Keys) Rotate(ctx context.Context, caller Caller, id string, overlap time
 		}
 		if err = tx.ReplaceSecret(ctx, id, hash(issued.Secret)); err == nil && overlap > 0 {
 			err = tx.AddSession(ctx, issued.Hash, id, time.Now().Add(overlap))
+		} else if err == nil {
+			err = tx.VoidDerived(ctx, id, rand.Text())
 		}
 		return cmp.Or(err, caller.RecordOfKey(ctx, tx, ledger.KeyRotated, issued.APIKey))
 	})

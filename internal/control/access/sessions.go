@@ -3,7 +3,9 @@ package access
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
@@ -58,18 +60,25 @@ type Person struct {
 // SignIn starts a person's session. If they had another role, their key for that goes, with its sessions, tokens and runs' keys.
 func (k Keys) SignIn(ctx context.Context, person Person) (issued Issued, err error) {
 	err = k.Store.Write(ctx, func(tx store.Tx) error {
-		had, err := tx.APIKeysOfPerson(ctx, person.Subject)
+		had, err := tx.APIKeysOfPeople(ctx, person.Subject, person.Name)
 		var key store.APIKey
 		for _, old := range had {
-			if old.Tenant == person.Tenant && old.Role == person.Role {
+			switch {
+			case old.Subject != person.Subject && old.Tenant == person.Tenant:
+				// Rules name their approvers, so a name must stand for one person.
+				return fault.New(fault.Conflict, "somebody else has signed in as %s; an administrator can delete their key", person.Name)
+			case old.Subject != person.Subject:
+			case old.Tenant == person.Tenant && old.Role == person.Role:
 				key, key.Name = old, person.Name
 				err = cmp.Or(err, tx.RenameAPIKey(ctx, key.ID, key.Name))
-			} else {
+			default:
 				err = cmp.Or(err, tx.DeleteAPIKey(ctx, old.ID), Server.RecordOfKey(ctx, tx, ledger.KeyDeleted, old))
 			}
 		}
 		if err == nil && person.Role != "" && key.ID == "" {
-			key = issue(store.APIKey{Tenant: person.Tenant, Name: person.Name, Role: person.Role, Subject: person.Subject}).APIKey
+			key = issue(store.APIKey{Tenant: person.Tenant, Name: person.Name, Role: person.Role, Subject: person.Subject, Salt: rand.Text()}).APIKey
+			// With a new ID they could approve what they have asked for.
+			key.ID = fmt.Sprintf("key%.12x", hash(person.Tenant+" "+person.Subject))
 			err = Server.add(ctx, tx, key)
 		}
 		if err == nil && person.Role != "" {

@@ -6,6 +6,7 @@ import (
 	"crypto/hmac"
 	"errors"
 	"strings"
+	"time"
 
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/keyring"
@@ -31,24 +32,37 @@ const (
 var ErrBadToken = fault.New(fault.Unauthenticated, "the call needs the sandbox's access token")
 
 // For returns a key's token for a sandbox.
-func (t Tokens) For(keyID, sandbox string, purpose Purpose) string {
-	return t.ForSubject(keyID, purpose.of(sandbox))
+func (t Tokens) For(key store.APIKey, sandbox string, purpose Purpose) string {
+	return t.ForSubject(key, purpose.of(sandbox))
 }
 
 func (p Purpose) of(sandbox string) string { return string(p) + " of " + sandbox }
 
 // ForSubject returns a key's token for anything that has a name of its own.
-func (t Tokens) ForSubject(keyID, subject string) string {
-	return keyID + "." + t.Master.Tag(subject+" for "+keyID)
+func (t Tokens) ForSubject(key store.APIKey, subject string) string {
+	return key.ID + "." + t.Master.Tag(subject+" for "+key.ID+key.Salt)
 }
 
 // KeyOf returns the key whose token for the subject this is. The error is store.ErrNotFound if there is none.
 func (t Tokens) KeyOf(ctx context.Context, subject, token string) (store.APIKey, error) {
 	keyID, _, _ := strings.Cut(token, ".")
-	if !hmac.Equal([]byte(token), []byte(t.ForSubject(keyID, subject))) {
-		return store.APIKey{}, store.ErrNotFound
+	key, err := Behind(ctx, t.Store.Reader, keyID)
+	if err != nil || !hmac.Equal([]byte(token), []byte(t.ForSubject(key, subject))) {
+		return store.APIKey{}, cmp.Or(err, store.ErrNotFound)
 	}
-	return t.Store.APIKey(ctx, keyID)
+	return key, nil
+}
+
+// Behind returns the key that a token names. A person's is not found unless they are signed in, since their provider may have dropped them.
+func Behind(ctx context.Context, db store.Reader, id string) (store.APIKey, error) {
+	key, err := db.APIKey(ctx, id)
+	if err != nil || key.Subject == "" {
+		return key, err
+	}
+	if signedIn, err := db.HasSession(ctx, id, time.Now()); !signedIn {
+		return store.APIKey{}, cmp.Or(err, store.ErrNotFound)
+	}
+	return key, nil
 }
 
 // Bearer returns a token's sandbox, in any state, and its key, with no more than a key of that run may do.
@@ -76,7 +90,7 @@ func (t Tokens) Live(ctx context.Context) ([]Held, error) {
 	for _, sandbox := range sandboxes {
 		for _, key := range keys {
 			if key.Role != Approver && key.Role != Metrics && (Caller{key}).sees(sandbox) {
-				all = append(all, Held{sandbox.ID(), t.For(key.ID, sandbox.ID(), ForCommands)})
+				all = append(all, Held{sandbox.ID(), t.For(key, sandbox.ID(), ForCommands)})
 			}
 		}
 	}

@@ -19,6 +19,7 @@ const (
 	headName     = "backup.json"
 	blobsDir     = "blobs"
 	volumesDir   = "volumes"
+	leftOutName  = "left-out.txt"
 	databaseName = "database.jsonl"
 	sealName     = "seal"
 )

@@ -17,6 +17,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/blobs"
 	"github.com/writ-sandbox/writ/internal/control/keyring"
 	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/wire/durable"
 )
 
 // Check reads a whole backup, and fails unless it is exactly what an installation with this master key wrote.
@@ -69,7 +70,7 @@ func readHead(content io.Reader, master keyring.Master, head *Head) error {
 }
 
 // Target is where an installation is to be, as control.Config has it.
-type Target struct{ Database, Blobs, Volumes string }
+type Target struct{ Database, Blobs, Volumes, Scratch string }
 
 // Load fills empty stores from a backup, which it checks before it writes anything. The database comes last, whole or not at all.
 func Load(ctx context.Context, archive io.ReadSeeker, master keyring.Master, into Target) (Head, error) {
@@ -84,19 +85,29 @@ func Load(ctx context.Context, archive io.ReadSeeker, master keyring.Master, int
 	}
 	parts, partsErr := blobs.Open(ctx, into.Blobs)
 	_, seekErr := archive.Seek(0, io.SeekStart)
-	if err := cmp.Or(partsErr, seekErr); err != nil {
+	dump, dumpErr := durable.Scratch(into.Scratch)
+	if err := cmp.Or(partsErr, seekErr, dumpErr); err != nil {
 		return head, err
 	}
-	return read(archive, master, func(header *tar.Header, content io.Reader) error {
+	defer dump.Close()
+	// The file may have changed since, so the database waits for this reading's verdict.
+	var size int64
+	head, err = read(archive, master, func(header *tar.Header, content io.Reader) (err error) {
 		switch dir, rest, _ := strings.Cut(header.Name, "/"); dir {
 		case blobsDir:
 			id, part, _ := strings.Cut(rest, "/")
 			return parts.Put(ctx, id, part, header.Size, content)
 		case volumesDir:
 			return loadVolume(into.Volumes, rest, header, content)
+		case databaseName:
+			size, err = io.Copy(dump, content)
 		}
-		return store.Load(ctx, into.Database, head.Schema, head.TakenAt, content)
+		return err
 	})
+	if err != nil {
+		return head, err
+	}
+	return head, store.Load(ctx, into.Database, head.Schema, head.TakenAt, io.NewSectionReader(dump, 0, size))
 }
 
 func loadVolume(dir, name string, header *tar.Header, content io.Reader) error {

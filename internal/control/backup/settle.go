@@ -3,6 +3,7 @@ package backup
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
@@ -47,17 +48,22 @@ func Settle(ctx context.Context, db *store.Store, keys *keyring.Keyring) error {
 		err = cmp.Or(err, eachRun(ctx, tx.Reader, func(run store.Run) error { return settleRun(ctx, tx, run, reason) }))
 		sandboxes, sandboxesErr := tx.LiveSandboxes(ctx, nil)
 		for _, sandbox := range sandboxes {
+			sandbox.PublicPorts, sandbox.Settings.Ingress.Public = nil, false
 			err = cmp.Or(err, lifecycle.Strand(ctx, tx, sandbox, restorer, reason))
 		}
 		for tenant := range tenants {
 			err = cmp.Or(err, tx.AppendAct(ctx, tenant, ledger.Act(ledger.BackupRestored, restorer, "", "taken_at", taken)))
 		}
-		return cmp.Or(err, sandboxesErr, tx.FinishRestore(ctx))
+		// A run may have been revoked since, so nothing that its agent holds works any more.
+		return cmp.Or(err, sandboxesErr, tx.VoidDerived(ctx, "", rand.Text()), tx.FinishRestore(ctx))
 	})
 }
 
 // settleRun counts as spent all that could have been since.
 func settleRun(ctx context.Context, tx store.Tx, run store.Run, reason string) error {
+	if live, err := tx.LiveSandboxesOf(ctx, run.ID); err != nil || (run.RevokedBy != "" && len(live) == 0) {
+		return err
+	}
 	stored, err := tx.RunTerms(ctx, run.ID)
 	if err != nil {
 		return err

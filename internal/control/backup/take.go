@@ -77,6 +77,7 @@ func (s Source) Take(ctx context.Context, caller access.Caller, to io.Writer) er
 	for _, volume := range all.volumes {
 		w.volume(s.Volumes, volume.ID)
 	}
+	w.file(leftOutName, int64(w.leftOut.Len()), &w.leftOut)
 	w.file(databaseName, size, io.NewSectionReader(dump, 0, size))
 	seal := sealOf(s.Master, w.digest)
 	if w.file(sealName, int64(len(seal)), strings.NewReader(seal)); w.err != nil {
@@ -140,6 +141,8 @@ type writer struct {
 	digest  hash.Hash
 	at      time.Time
 	err     error
+	// leftOut has a line for each of the first files of volumes that could not be taken.
+	leftOut bytes.Buffer
 }
 
 func (w *writer) file(name string, size int64, content io.Reader) {

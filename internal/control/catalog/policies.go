@@ -59,6 +59,8 @@ func (c Catalog) PutPolicy(ctx context.Context, caller access.Caller, name strin
 		}
 		if stored.Version = old.Version; old.Hash != stored.Hash || !maps.EqualFunc(old.Certificates, stored.Certificates, slices.Equal) {
 			stored.Version++
+		} else {
+			return nil
 		}
 		act := caller.Act(caller.Tenant, ledger.PolicyStored, name, "version", fmt.Sprint(stored.Version))
 		act.PolicyHash = stored.Hash

@@ -11,7 +11,8 @@ import (
 )
 
 // Reseal puts all that is sealed under another master key, at once. It may be repeated.
-func Reseal(ctx context.Context, db *store.Store, from, to keyring.Master, by string) error {
+// It also replaces the keys of ledgers and tokens, whose first are derived from the first master key.
+func Reseal(ctx context.Context, db *store.Store, from, to keyring.Master, by string, withdraw bool) error {
 	again := func(place string, sealed []byte) ([]byte, error) {
 		value, err := from.Unseal(place, sealed)
 		if err != nil {
@@ -19,7 +20,7 @@ func Reseal(ctx context.Context, db *store.Store, from, to keyring.Master, by st
 		}
 		return to.Seal(place, value), err
 	}
-	return db.Write(ctx, func(tx store.Tx) error {
+	err := db.Write(ctx, func(tx store.Tx) error {
 		return cmp.Or(tx.Reseal(ctx, store.Resealer{
 			PrivateKey: func(key store.PrivateKey) ([]byte, error) { return again(keyring.PlaceOf(key), key.Sealed) },
 			Secret: func(secret store.Secret) ([]byte, error) {
@@ -28,4 +29,19 @@ func Reseal(ctx context.Context, db *store.Store, from, to keyring.Master, by st
 			Hidden: func(tenant string, sealed []byte) ([]byte, error) { return again(settingsPlace(tenant), sealed) },
 		}), tx.AppendAct(ctx, access.DefaultTenant, ledger.Act(ledger.OwnKeyRotated, by, "master")))
 	})
+	if err != nil {
+		return err
+	}
+	keys, err := keyring.Open(ctx, db, to)
+	for _, purpose := range []string{keyring.ForLedger, keyring.ForTokens} {
+		if err == nil {
+			_, err = keys.Rotate(ctx, keyring.Rotation{
+				Purpose: purpose, Withdraw: withdraw, Delivered: func(context.Context, int64) error { return nil },
+				Record: func(tx store.Tx, kind ledger.Kind, details ...string) error {
+					return tx.AppendAct(ctx, access.DefaultTenant, ledger.Act(kind, by, purpose, details...))
+				},
+			})
+		}
+	}
+	return err
 }

@@ -49,7 +49,7 @@ type Address struct {
 
 type claims struct {
 	Address
-	// Its Subject is the key that asked for it, with which it ends.
+	// Its Subject is the key that asked for it, with which it ends, and its ID that key's salt.
 	jwt.RegisteredClaims
 }
 
@@ -85,7 +85,7 @@ func (p Ports) NewToken(ctx context.Context, caller access.Caller, at Address, t
 		return "", time.Time{}, fault.New(fault.Invalid, "ttl_seconds is at most %.0f", MaxTokenTTL.Seconds())
 	}
 	expiresAt = store.Now().Add(cmp.Or(ttl, DefaultTokenTTL)).Truncate(time.Second)
-	token, err = p.Router.Keyring.Keys().Token.Sign(tokenType, claims{at, jwt.RegisteredClaims{Subject: caller.ID, ExpiresAt: jwt.NewNumericDate(expiresAt)}})
+	token, err = p.Router.Keyring.Keys().Token.Sign(tokenType, claims{at, jwt.RegisteredClaims{Subject: caller.ID, ID: caller.Salt, ExpiresAt: jwt.NewNumericDate(expiresAt)}})
 	return token, expiresAt, cmp.Or(err, p.Store.Record(ctx, sandbox.Run, shared(caller, at, ledger.SharedToken, expiresAt)))
 }
 
@@ -95,8 +95,8 @@ func (p Ports) Bearer(ctx context.Context, token string, at Address) (access.Cal
 	if p.Router.Keyring.Keys().Published.Verify(tokenType, token, &c, jwt.WithExpirationRequired()) != nil || c.Address != at {
 		return access.Caller{}, ErrUnauthenticated
 	}
-	key, err := p.Store.APIKey(ctx, c.Subject)
-	if errors.Is(err, store.ErrNotFound) {
+	key, err := access.Behind(ctx, p.Store.Reader, c.Subject)
+	if errors.Is(err, store.ErrNotFound) || (err == nil && key.Salt != c.ID) {
 		err = ErrUnauthenticated
 	}
 	return access.Caller{APIKey: key}, err

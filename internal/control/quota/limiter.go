@@ -31,6 +31,7 @@ const (
 	Ending      // it takes authority away
 	Visit       // it is for a server in a sandbox
 	question
+	report
 )
 
 // Limiter paces each tenant's calls at this replica.
@@ -49,9 +50,10 @@ type tenant struct {
 
 // party keeps agents from crowding out those who oversee them, a person at the console least of all.
 type party struct {
-	kind    Kind
-	role    access.Role
-	session bool
+	kind Kind
+	role access.Role
+	// apart is set for a session, and for a visitor who has no key.
+	apart bool
 }
 
 type lane struct {
@@ -61,7 +63,10 @@ type lane struct {
 }
 
 func partyOf(caller access.Caller, kind Kind) party {
-	if caller.Role == access.Agent || caller.Role == access.RunKey || kind == Visit {
+	switch {
+	case kind == Visit:
+		return party{kind: kind, apart: caller.Hash == nil}
+	case caller.Role == access.Agent, caller.Role == access.RunKey:
 		return party{kind: kind}
 	}
 	return party{kind, caller.Role, !caller.SessionEnds.IsZero()}
@@ -93,6 +98,12 @@ func (l *Limiter) Admit(ctx context.Context, caller access.Caller, kind Kind) (c
 func (l *Limiter) Pace(ctx context.Context, tenant string) (context.Context, error) {
 	_, in := l.lane(ctx, tenant, party{kind: question})
 	return in.writes.Join(ctx), in.pace.Wait(ctx)
+}
+
+// QueueReports holds back a tenant's journals, which come in large writes, so that they keep no other tenant waiting.
+func (l *Limiter) QueueReports(ctx context.Context, tenant string) context.Context {
+	_, in := l.lane(ctx, tenant, party{kind: report})
+	return in.writes.Join(ctx)
 }
 
 func (l *Limiter) lane(ctx context.Context, name string, p party) (store.Quota, *lane) {

@@ -20,7 +20,6 @@ import (
 	"github.com/coreos/go-oidc/v3/oidc"
 	"github.com/golang-jwt/jwt/v5"
 	"golang.org/x/oauth2"
-	"golang.org/x/time/rate"
 
 	"github.com/writ-sandbox/writ/internal/control/access"
 	"github.com/writ-sandbox/writ/internal/control/fault"
@@ -31,8 +30,6 @@ const (
 	ticketLifetime = 10 * time.Minute
 	ticketPlace    = "sign-in ticket"
 	maxName        = 200
-	// Anybody can make the server call the provider, so that is paced.
-	callsPerSecond, callBurst = 20, 100
 )
 
 // Config describes the provider, and this server as its client.
@@ -55,7 +52,7 @@ type Provider struct {
 	master     keyring.Master
 	log        *slog.Logger
 	client     *http.Client
-	pace       *rate.Limiter
+	pace       pace
 	discovered atomic.Pointer[oidc.Provider]
 }
 
@@ -73,7 +70,7 @@ func New(config Config, master keyring.Master, log *slog.Logger) (*Provider, err
 	}
 	p := &Provider{
 		Host: issuer.Hostname(), config: config, master: master, log: log,
-		client: &http.Client{Timeout: 15 * time.Second}, pace: rate.NewLimiter(callsPerSecond, callBurst),
+		client: &http.Client{Timeout: 15 * time.Second},
 	}
 	for _, text := range config.Roles {
 		m, err := parseMapping(text)
@@ -106,14 +103,14 @@ func (p *Provider) Begin(ctx context.Context) (location, state, sealed string, e
 }
 
 // Finish trades the provider's code for the person whom it stands for.
-func (p *Provider) Finish(ctx context.Context, code, sealed string) (access.Person, error) {
+func (p *Provider) Finish(ctx context.Context, address, code, sealed string) (access.Person, error) {
 	var t ticket
 	raw, _ := base64.RawURLEncoding.DecodeString(sealed) // a damaged one cannot be unsealed
 	if encoded, err := p.master.Unseal(ticketPlace, raw); err != nil || json.Unmarshal(encoded, &t) != nil || time.Now().After(t.ExpiresAt) {
 		return access.Person{}, fault.New(fault.Unauthenticated, "the sign-in has expired, or was not begun here; begin again")
 	}
 	provider, err := p.discover(ctx)
-	if err = cmp.Or(err, p.admit()); err != nil {
+	if err = cmp.Or(err, p.pace.admit(address)); err != nil {
 		return access.Person{}, err
 	}
 	subject, claims, err := p.exchange(oidc.ClientContext(ctx, p.client), provider, code, t)
@@ -161,8 +158,8 @@ func (p *Provider) person(subject string, claims map[string]json.RawMessage) (ac
 	switch verified := strings.Trim(string(claims["email_verified"]), `"`); {
 	case name == "" || len(name) > maxName || strings.ContainsFunc(name, unprintable):
 		return access.Person{}, fault.New(fault.NotPermitted, "%s gave no usable claim %q, so the ledger could not name you", p.Host, p.config.NameClaim)
-	case p.config.NameClaim == "email" && verified == "false":
-		return access.Person{}, fault.New(fault.NotPermitted, "%s has not verified the address %s", p.Host, name)
+	case p.config.NameClaim == "email" && verified != "true":
+		return access.Person{}, fault.New(fault.NotPermitted, "%s does not say that it has verified the address %s", p.Host, name)
 	case !strings.Contains(name, "@"):
 		name += "@" + p.Host
 	}
@@ -177,18 +174,11 @@ func (p *Provider) oauth(provider *oidc.Provider) *oauth2.Config {
 	}
 }
 
-func (p *Provider) admit() error {
-	if !p.pace.Allow() {
-		return fault.New(fault.RateLimited, "too many sign-ins are under way")
-	}
-	return nil
-}
-
 func (p *Provider) discover(ctx context.Context) (*oidc.Provider, error) {
 	if known := p.discovered.Load(); known != nil {
 		return known, nil
 	}
-	if err := p.admit(); err != nil {
+	if err := p.pace.admit("discovery"); err != nil {
 		return nil, err
 	}
 	provider, err := oidc.NewProvider(oidc.ClientContext(ctx, p.client), p.config.Issuer)

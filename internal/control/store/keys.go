@@ -52,12 +52,14 @@ type APIKey struct {
 	CreatedAt          time.Time
 	// Subject is set for a person, who has only sessions.
 	Subject string
+	// Salt changes when the tokens that stand for the key are to stop working.
+	Salt string
 	// SessionEnds is not stored, but set if the key was found by a session.
 	SessionEnds time.Time
 }
 
 func (k *APIKey) fields() []any {
-	return []any{&k.ID, &k.Hash, &k.Tenant, &k.Name, &k.Role, document{&k.Policies}, &k.Run, &k.Parent, instant{&k.CreatedAt}, &k.Subject}
+	return []any{&k.ID, &k.Hash, &k.Tenant, &k.Name, &k.Role, document{&k.Policies}, &k.Run, &k.Parent, instant{&k.CreatedAt}, &k.Subject, &k.Salt}
 }
 
 // APIKeyByHash finds the key that a caller presented.

@@ -42,9 +42,11 @@ func (r Reader) UnfinishedRestore(ctx context.Context) (time.Time, error) {
 	return takenAt.value, err
 }
 
-// FinishRestore also frees every arm, since no gate has joined.
+// FinishRestore also frees every arm, since no gate has joined, and lets no sandbox resume by itself.
 func (tx Tx) FinishRestore(ctx context.Context) error {
-	return cmp.Or(tx.exec(ctx, "UPDATE arms SET step = ''"), tx.exec(ctx, "DELETE FROM unfinished_restore"))
+	return cmp.Or(
+		tx.exec(ctx, "UPDATE arms SET step = ''"), tx.exec(ctx, "UPDATE sandboxes SET resume_on_demand = FALSE WHERE "+live), tx.exec(ctx, "DELETE FROM unfinished_restore"),
+	)
 }
 
 // OtherSessions counts the connections to a shared database that are not this store's. It is for one that has a name of its own.

@@ -39,9 +39,23 @@ func (tx Tx) ReplaceSecret(ctx context.Context, key string, hash []byte) error {
 	return cmp.Or(tx.exec(ctx, "DELETE FROM sessions WHERE api_key = $1", key), tx.change(ctx, "UPDATE api_keys SET hash = $2 WHERE id = $1", key, hash))
 }
 
-// APIKeysOfPerson lists those with a subject.
-func (r Reader) APIKeysOfPerson(ctx context.Context, subject string) ([]APIKey, error) {
-	return all[APIKey](ctx, r, "SELECT * FROM api_keys WHERE subject != '' AND subject = $1", subject)
+// VoidDerived stops a key's tokens and the keys of its runs, or those of every key if that is empty.
+func (tx Tx) VoidDerived(ctx context.Context, key, salt string) error {
+	return cmp.Or(
+		tx.exec(ctx, "DELETE FROM api_keys WHERE parent != '' AND $1 IN ('', parent)", key),
+		tx.exec(ctx, "UPDATE api_keys SET salt = $2 WHERE $1 IN ('', id)", key, salt),
+	)
+}
+
+// HasSession reports whether a key has one that has not ended.
+func (r Reader) HasSession(ctx context.Context, key string, now time.Time) (bool, error) {
+	count, err := one[number](ctx, r, "SELECT COUNT(*) FROM sessions WHERE api_key = $1 AND expires_at > $2", key, instant{&now})
+	return count.value > 0, err
+}
+
+// APIKeysOfPeople lists those of people with a subject or a name.
+func (r Reader) APIKeysOfPeople(ctx context.Context, subject, name string) ([]APIKey, error) {
+	return all[APIKey](ctx, r, "SELECT * FROM api_keys WHERE subject != '' AND (subject = $1 OR name = $2)", subject, name)
 }
 
 // RenameAPIKey is for a person whose name has changed.

@@ -125,7 +125,7 @@ func (v Volumes) Mounts(ctx context.Context, caller access.Caller, mounts []stor
 
 // Token is good for a volume's files, for as long as the caller's key is.
 func (v Volumes) Token(caller access.Caller, id string) string {
-	return v.tokens().ForSubject(caller.ID, "volume "+id)
+	return v.tokens().ForSubject(caller.APIKey, "volume "+id)
 }
 
 func (v Volumes) tokens() access.Tokens { return access.Tokens{Store: v.Store, Master: v.Master} }

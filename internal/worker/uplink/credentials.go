@@ -27,6 +27,9 @@ type Credentials struct {
 	Certificates [][]byte `json:"certificates,omitempty"`
 	Root         []byte   `json:"root,omitempty"`
 
+	// Token is the SHA-256 of the secret that it joined with.
+	Token []byte `json:"token,omitempty"`
+
 	// file is empty for credentials that last no longer than the process.
 	file   string
 	signer *ecdsa.PrivateKey

@@ -3,6 +3,7 @@ package uplink
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
@@ -53,6 +54,12 @@ func New(credentials Credentials, addresses []string) (*Uplink, error) {
 
 // Enrol trades a token for a certificate.
 func Enrol(ctx context.Context, credentials Credentials, addresses []string, root []byte, request *pb.JoinRequest) (*Uplink, error) {
+	// A service keeps its token in its configuration, and that token's root may have been withdrawn since.
+	token := sha256.Sum256(request.GetSecret())
+	if credentials.Name != "" && bytes.Equal(credentials.Token, token[:]) {
+		return New(credentials, addresses)
+	}
+	credentials.Token = token[:]
 	credentials.Name, credentials.Root, credentials.Certificates = request.GetName(), root, nil
 	u, err := New(credentials, addresses)
 	if err != nil {

@@ -41,6 +41,9 @@ spec:
             {{- with .Values.portsURL }}
             - {{ print "--ports-url=" . | quote }}
             {{- end }}
+            {{- with .Values.publicURL }}
+            - {{ print "--public-url=" . | quote }}
+            {{- end }}
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}

@@ -1,6 +1,8 @@
 -- +goose Up
 -- A person who has signed in has a key without a secret. Its subject is their provider's name for them.
 ALTER TABLE api_keys ADD COLUMN subject TEXT NOT NULL DEFAULT '';
+-- The tokens that stand for a key are good only until this changes.
+ALTER TABLE api_keys ADD COLUMN salt TEXT NOT NULL DEFAULT '';
 CREATE INDEX api_keys_by_subject ON api_keys (subject) WHERE subject != '';
 CREATE INDEX api_keys_by_run ON api_keys (run) WHERE run != '';
 
