@@ -5,7 +5,6 @@ package e2e_test
 
 import (
 	"bufio"
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -160,11 +159,7 @@ func newBoxAs(t *testing.T, s *testbed.Server, c *client.Client, request client.
 
 func (b *box) open(capabilities ...client.Capability) string {
 	b.t.Helper()
-	request := client.StepRequest{Step: "test", Capabilities: capabilities}
-	if testbed.Emulated && bytes.Contains(b.export(), []byte(`"max_ttl":"15m`)) {
-		request.TTLSeconds = emulatedTTL
-	}
-	return must(b.OpenStep(ctx, b.ID, request))(b.t).ID
+	return must(b.OpenStep(ctx, b.ID, client.StepRequest{Step: "test", Capabilities: capabilities}))(b.t).ID
 }
 
 func (b *box) close(step string) {

@@ -19,6 +19,8 @@ import (
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/testbed"
 	"github.com/writ-sandbox/writ/internal/testbed/services"
+	"github.com/writ-sandbox/writ/internal/wire/pb"
+	"github.com/writ-sandbox/writ/internal/worker/uplink"
 )
 
 // writ runs a command of the command line's against a server.
@@ -113,9 +115,9 @@ func TestWorkersFollowTheClusterRootWithNoFailedCall(t *testing.T) {
 	t.Parallel()
 	first, second, workers := replicas(t)
 	b := newBoxOn(t, first, client.SandboxRequest{Worker: "one"})
-	workers[1].Signal(syscall.SIGTERM)
-	ok(t, workers[1].Start())
-	stale, done := must(os.ReadFile(filepath.Join(workers[1].Dir, "worker.json")))(t), make(chan struct{})
+
+	credentials, done := filepath.Join(workers[1].Dir, "worker.json"), make(chan struct{})
+	stale := must(uplink.Load(credentials))(t)
 	var calling sync.WaitGroup
 	for _, replica := range []*testbed.Server{first, second} {
 		calling.Go(func() {
@@ -141,9 +143,15 @@ func TestWorkersFollowTheClusterRootWithNoFailedCall(t *testing.T) {
 	ok(t, workers[0].Start())
 	b.through(second).run("", "true")
 	joinWorker(t, second, "three")
-	workers[1].Signal(syscall.SIGTERM)
-	ok(t, os.WriteFile(filepath.Join(workers[1].Dir, "worker.json"), stale, 0o600))
-	equal(t, workers[1].Start() != nil, true)
+	current := must(uplink.Load(credentials))(t)
+	admitted := func(c uplink.Credentials) bool {
+		c.Root = current.Root
+		link := must(uplink.New(c, []string{filepath.Base(first.URL)}))(t)
+		defer link.Close()
+		return errorOf(link.Listen(ctx, &pb.ListenRequest{})) == nil
+	}
+	equal(t, admitted(current), true)
+	equal(t, admitted(stale), false)
 }
 
 func TestTheMasterKeyIsReplacedWhileSandboxesRun(t *testing.T) {

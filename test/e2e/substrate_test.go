@@ -3,6 +3,8 @@
 package e2e_test
 
 import (
+	"bytes"
+	"context"
 	"io"
 	"net"
 	"os"
@@ -34,12 +36,25 @@ func patience() time.Duration {
 	return 30 * time.Second
 }
 
-// leisurely gives steps longer under emulation, unless the policy has a budget of its own.
+// leisurely gives steps longer under emulation, unless the policy says how long.
 func leisurely(policy string) string {
-	if testbed.Emulated && strings.HasPrefix(policy, "scope:") && !strings.Contains(policy, "budget") {
-		return policy + "\nbudget: {max_ttl: 15m}\n"
+	switch {
+	case !testbed.Emulated || !strings.HasPrefix(strings.TrimSpace(policy), "scope:") || strings.Contains(policy, "max_ttl"):
+		return policy
+	case strings.Contains(policy, "\nbudget: {"):
+		return strings.Replace(policy, "\nbudget: {", "\nbudget: {max_ttl: 15m, ", 1)
+	case strings.Contains(policy, "\nbudget"):
+		return policy
 	}
-	return policy
+	return policy + "\nbudget: {max_ttl: 15m}\n"
+}
+
+// OpenStep asks for all the time that leisurely has allowed, unless the request says how much.
+func (b *box) OpenStep(ctx context.Context, sandbox string, request client.StepRequest) (client.Step, error) {
+	if testbed.Emulated && request.TTLSeconds == 0 && bytes.Contains(b.export(), []byte(`"max_ttl":"15m`)) {
+		request.TTLSeconds = emulatedTTL
+	}
+	return b.Client.OpenStep(ctx, sandbox, request)
 }
 
 func onVM() bool { return testbed.Substrate == identity.Firecracker }
