@@ -27,7 +27,7 @@ export default () =>
       await sees(tab.getByRole('listitem').filter({ hasText: 'look around' }), '1 denied')
       await audit(tab, 'approval')
       await tab.getByLabel('Allow for').selectOption('30')
-      await tab.getByRole('button', { name: 'Approve' }).tap()
+      await tab.getByRole('button', { name: 'Approve', exact: true }).tap()
       await sees(tab, 'Approved by on-call for 30 s')
       const { state, escalation } = await stepOf(step)
       assert.deepEqual([state, escalation.ttl_seconds, escalation.decided_by], ['open', 30, 'on-call'])

@@ -108,10 +108,11 @@ export default () =>
     it('does not answer under a name that was rebound to it', async (t) => {
       const rebound = writ.url.replace('127.0.0.1', 'rebound.test')
       const tab = await visit(t, '#/', { others: [rebound] })
-      for (const path of ['/console/', '/v1/sign-in']) {
-        const status = (await tab.goto(rebound + path))?.status() ?? 0
-        assert.ok(status >= 400 && status < 500, `${path} answered ${status}`)
-      }
+      assert.equal((await tab.goto(`${rebound}/console/`))?.status(), 403)
+      // This is the page that the name's owner served before the name changed its address.
+      await tab.route(`${rebound}/theirs`, (route) => route.fulfill({ contentType: 'text/html', body: '' }))
+      await tab.goto(`${rebound}/theirs`)
+      assert.equal(await tab.evaluate(async () => (await fetch('/v1/sessions', { method: 'POST' })).status), 403)
     })
 
     it("shows no key another's run, and lets no agent replay", async () => {

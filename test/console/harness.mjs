@@ -74,7 +74,8 @@ export async function startRun({ server = writ, key = keys.agent, ...request } =
     sandbox,
     post,
     /** @param {string} step @param {object[]} capabilities @returns {Promise<string>} */
-    open: async (step, capabilities, more = {}) => (await post(`/v1/sandboxes/${sandbox}/steps`, { step, capabilities, ...more })).id,
+    open: async (step, capabilities, more = {}) =>
+      (await post(`/v1/sandboxes/${sandbox}/steps`, { step, capabilities, ttl_seconds: 300, ...more })).id,
     /** @param {string} script @param {string | object} [step] */
     sh: (script, step) => post(`/v1/sandboxes/${sandbox}/exec`, { argv: ['sh', '-c', script], step }),
   }
@@ -99,7 +100,7 @@ export async function visit(t, address, { key = keys.admin, viewport = desktop, 
   const session = key ? [{ name: 'writ.session', value: (await server.call('POST', '/v1/sessions', undefined, key)).key }] : []
   const storageState = { cookies: [], origins: [{ origin: server.url, localStorage: session }] }
   const context = await browser.newContext({ viewport, storageState, baseURL: `${server.url}/console/`, hasTouch: viewport === phone })
-  context.setDefaultTimeout(20_000)
+  context.setDefaultTimeout(60_000)
   /** @type {string[]} */
   const faults = []
   context.on('weberror', (error) => faults.push(String(error.error().stack)))

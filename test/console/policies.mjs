@@ -45,7 +45,7 @@ export default () =>
       await press(replay, 'Replay')
       await sees(replay, '2 decisions would differ')
       await sees(replay.getByRole('listitem').filter({ hasText: 'GET billing.internal/invoices/1' }), 'denied')
-      await sees(trial, 'It is beyond the scope')
+      await sees(trial, 'Refused, even if it escalates')
       await audit(tab, 'policy')
       assert.equal(await versionOf('draft'), 1)
 

@@ -98,7 +98,7 @@ export default () =>
 
     it("shows what a sandbox's real browser had on its screen at a denial", async (t) => {
       const browsing = { type: 'browser', actions: ['navigate'], urls: ['billing.internal/invoices/**'] }
-      await writ.call('PUT', '/v1/policies/browsing', { version: 1, scope: [browsing], upstreams: policy.upstreams })
+      await writ.call('PUT', '/v1/policies/browsing', { version: 1, scope: [browsing], budget: { max_ttl: '5m' }, upstreams: policy.upstreams })
       const { run, sandbox, open, post } = await startRun({ policy: 'browsing' })
       const step = await open('read the invoice', [browsing])
       const driven = await chromium.connectOverCDP((await writ.call('GET', `/v1/sandboxes/${sandbox}/browser?step=${step}`)).url)

@@ -50,14 +50,14 @@ export default () =>
       assert.equal(await approver.getByRole('button', { name: /terminal|Delete|Browse/ }).count(), 0)
     })
 
-    it('have a terminal that loses and repeats nothing over a move, a broken connection and a reload', async (t) => {
+    it('have a terminal that loses and repeats nothing over a move, a pause, a broken connection and a reload', async (t) => {
       const { sandbox } = await startRun()
       const tab = await visit(t, `#/sandboxes/${sandbox}`)
       const { screen, enter } = await openTerminal(tab)
       await enter('kept=$((6*7)); clear; i=0; until [ -e /work/stop ]; do i=$((i+1)); printf "$i "; sleep 0.03; done; echo "end$i."')
       await sees(screen, '1 2 3')
       await press(tab, 'Move')
-      await tab.getByLabel('To', { exact: true }).selectOption('east')
+      await tab.getByRole('dialog').getByRole('combobox').selectOption('east')
       await confirm(tab, 'Move')
       await sees(region(tab, 'Executions'), 'Moved by admin')
       await tab.evaluate('stop()')
@@ -66,6 +66,10 @@ export default () =>
       await sees(screen, /end\d+\./)
       const [, numbers, last] = /^(.*)end(\d+)\./.exec((await screen.innerText()).replace(/\s/g, '')) ?? []
       assert.equal(numbers, Array.from({ length: Number(last) }, (_, i) => i + 1).join(''))
+
+      await press(tab, 'Pause')
+      await press(tab, 'Resume')
+      await sees(region(tab, 'Executions'), 'Resumed by admin')
 
       // The server takes this input, and its answer is lost.
       await tab.route(/\/input\?/, (route) => route.fetch().then(() => route.abort()), { times: 1 })
@@ -130,7 +134,7 @@ export default () =>
       await press(row, 'Delete')
       await confirm(tab, 'Delete')
       assert.equal((await sh('ls /work/out')).stdout, 'binary\nlong.txt\n')
-      await files.getByLabel('Directory').fill('/root')
+      await files.getByLabel('Directory').fill('/work/none')
       await press(files, 'Browse')
       await files.getByRole('alert').waitFor()
     })

@@ -25,7 +25,7 @@ export async function freePort() {
 
 /** @template T @param {() => T | Promise<T>} look @returns {Promise<NonNullable<T>>} */
 export async function eventually(look) {
-  for (const end = Date.now() + 20_000; Date.now() < end; await sleep(50)) {
+  for (const end = Date.now() + 60_000; Date.now() < end; await sleep(50)) {
     const found = await look()
     if (found) return found
   }

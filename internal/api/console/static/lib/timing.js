@@ -1,13 +1,13 @@
 // Waiting and repeating, for no longer than a page lasts.
 
-/** @param {number} milliseconds @param {AbortSignal} signal ends the wait early @returns {Promise<void>} */
+/** @param {number} milliseconds @param {AbortSignal} [signal] ends the wait early @returns {Promise<void>} */
 export function sleep(milliseconds, signal) {
   return new Promise((resolve) => {
-    const timer = setTimeout(wake, signal.aborted ? 0 : milliseconds)
-    signal.addEventListener('abort', wake)
+    const timer = setTimeout(wake, signal?.aborted ? 0 : milliseconds)
+    signal?.addEventListener('abort', wake)
     function wake() {
       clearTimeout(timer)
-      signal.removeEventListener('abort', wake)
+      signal?.removeEventListener('abort', wake)
       resolve()
     }
   })

@@ -45,7 +45,7 @@ function actionsOn({ id, name, person }, me, changed) {
     ask(
       { title: `Rotate ${name}?`, verb: 'Rotate' },
       [field('The old secret works for', overlap, 'The key keeps its name, its role and its runs.'), own],
-      async () => showOnce(await post(`${path}/rotate`, { json: { overlap_seconds: Number(overlap.value) } })),
+      async () => showOnce(await post(`${path}/rotate`, { json: { overlap_seconds: Number(overlap.value) || undefined } })),
     )
   }
   function remove() {

@@ -8,6 +8,9 @@ export function heading(title, about, ...actions) {
   return h('div', 'heading', h('div', '', h('h1', { tabindex: -1 }, title), h('div', 'about', about)), h('div', 'actions', actions))
 }
 
+/** @param {string} noun @param {string} id */
+export const named = (noun, id) => [`${noun} `, h('span', 'id', id)]
+
 /** @param {string} title @param {Child} tools @param {Child[]} content */
 export function card(title, tools, ...content) {
   return h('section', { class: 'card', 'aria-label': title }, h('header', '', h('h2', '', title), h('div', 'actions', tools)), content)

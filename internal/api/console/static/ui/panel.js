@@ -1,8 +1,20 @@
 // A part of a page that follows the server.
 import { Problem } from '../lib/api.js'
 import { fill, h } from '../lib/dom.js'
-import { repeat } from '../lib/timing.js'
+import { repeat, sleep } from '../lib/timing.js'
 import { explain, failure, loading, notice } from './states.js'
+
+let pressedAt = Number.NEGATIVE_INFINITY
+for (const type of ['pointerdown', 'click', 'pointercancel']) {
+  addEventListener(type, () => {
+    pressedAt = type === 'pointerdown' ? performance.now() : Number.NEGATIVE_INFINITY
+  })
+}
+
+// A button that is drawn anew between press and release gets no click.
+async function pointerLifted() {
+  while (performance.now() - pressedAt < 1000) await sleep(20)
+}
 
 /**
  * Draws what load returns, and again whenever that differs. While the server is away, the last answer stays under a warning.
@@ -19,6 +31,7 @@ export function panel(signal, load, draw, period = 3000) {
     if (signal.aborted) return 0
     try {
       const data = await load()
+      await pointerLifted()
       if (!isLatest()) return 0
       const text = JSON.stringify([data])
       if (text !== drawn) fill(content, draw(data))

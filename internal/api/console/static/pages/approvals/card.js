@@ -111,7 +111,7 @@ export async function approvalCard(first, me, signal) {
   return h(
     'article',
     { class: 'card approval', 'data-step': id },
-    h('header', '', h('h2', '', escalation.rule ?? 'No rule matched'), status),
+    h('header', '', h('h2', '', escalation.rule ? [h('span', 'muted', 'Rule '), escalation.rule] : 'No rule matched'), status),
     h(
       'div',
       'body',

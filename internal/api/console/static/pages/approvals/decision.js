@@ -17,7 +17,7 @@ export function decisionForm(step, me, decided) {
 
   /** @type {[string, string][]} */
   const shorter = shorterSeconds.filter((s) => s < ttl_seconds).map((s) => [String(s), duration(s * 1000)])
-  const ttl = select({}, [['', `${duration(ttl_seconds * 1000)}, as asked`], ...shorter])
+  const ttl = select({}, [['', duration(ttl_seconds * 1000)], ...shorter])
   const note = input({ maxlength: 500, placeholder: 'Optional' })
   const refusal = h('div', 'refusal')
 

@@ -34,8 +34,8 @@ function latest(name) {
   })
 }
 
-/** @param {string} name */
-function askToDelete(name, /** @type {() => void} */ deleted) {
+/** @param {string} name @param {() => void} deleted */
+function askToDelete(name, deleted) {
   ask(
     { title: `Delete ${name}?`, verb: 'Delete', danger: true },
     h('p', '', 'No new run can start under it. Runs that have begun keep it.'),
@@ -137,10 +137,10 @@ export async function policyPage({ id, me, signal }) {
   ]
   return [
     heading(
-      isNew ? 'New policy' : `Policy ${id}`,
+      isNew ? 'New policy' : [h('span', 'muted', 'Policy '), id],
       [about, me.role === 'approver' && h('span', '', 'You can try changes here; an administrator saves them.')],
       actions,
     ),
-    h('div', mayTry ? 'columns' : '', card('Document', verdict, editor.node), mayTry && h('div', '', trial.node, replay.node)),
+    h('div', mayTry ? 'columns editing' : '', card('Document', verdict, editor.node), mayTry && h('div', '', trial.node, replay.node)),
   ]
 }

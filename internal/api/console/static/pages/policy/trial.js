@@ -13,6 +13,7 @@ function verdict({ verdict, code, reason = '', ttl_seconds = 0, escalation }, ci
   const ruling = escalation && (rule ? [`The rule ${rule} (`, cite(place), `) ${act}.`] : sentence(why))
   if (verdict === 'granted') return notice('good', h('strong', '', `Granted for ${duration(ttl_seconds * 1000)}. `), ruling)
   if (verdict === 'pending') return notice('warn', h('strong', '', 'Waits for a person. '), ruling)
+  if (code === 'escalation_required' && decision === 'deny') return notice('bad', h('strong', '', 'Refused, even if it escalates. '), ruling)
   if (code === 'escalation_required') return notice('warn', h('strong', '', 'Refused, unless it escalates. '), ruling || sentence(reason))
   return notice('bad', h('strong', '', 'Refused. '), code === 'escalation_denied' && ruling ? ruling : sentence(reason))
 }

@@ -29,7 +29,7 @@ function row(view, item, isSought) {
       'div',
       '',
       sentenceOf(item),
-      item.action !== undefined && !view.chosen.step && item.step_name && h('span', 'muted', ' in ', said(item.step_name)),
+      item.action !== undefined && !view.chosen.step && item.step_name && h('span', 'muted', ' in ', h('q', '', said(item.step_name))),
       reason && h('div', 'muted clipped', reason),
       entry.raise && h('div', 'muted', `Budget raise: ${amountsInWords(entry.raise).join(', ')}`),
       entry.beyond

@@ -1,11 +1,11 @@
 // What a run could do at one moment.
 import { at, get } from '../../lib/api.js'
 import { h, said } from '../../lib/dom.js'
-import { clock, dateAndTime, duration, sentence, short } from '../../lib/format.js'
+import { bytes, clock, count, dateAndTime, duration, short } from '../../lib/format.js'
 import { debounced } from '../../lib/timing.js'
-import { amountsInWords, capabilityList } from '../../ui/capability.js'
+import { capabilityList } from '../../ui/capability.js'
 import { button } from '../../ui/controls.js'
-import { card } from '../../ui/layout.js'
+import { card, facts } from '../../ui/layout.js'
 import { panel } from '../../ui/panel.js'
 import { spanOf } from './scale.js'
 
@@ -14,9 +14,17 @@ function holder(title, aside, held, kind) {
   return h('div', '', h('h3', '', title, ' ', h('span', 'muted', aside)), held.length ? capabilityList(held, kind) : h('p', 'muted', 'Nothing.'))
 }
 
+/** @param {Amounts} left */
+function budgetLeft({ steps, requests, bytes_out, escalations, sums = {} }) {
+  const counts = [...Object.entries({ Steps: steps, Requests: requests, Escalations: escalations }), ...Object.entries(sums)]
+  /** @type {[string, Child][]} */
+  const pairs = counts.map(([name, n]) => [name, n !== undefined && count(n)])
+  return facts([...pairs, ['To send', bytes_out !== undefined && bytes(bytes_out)]])
+}
+
 /** @param {Moment} m @param {boolean} isNow */
 function holdings(m, isNow) {
-  const left = amountsInWords(m.left)
+  const left = budgetLeft(m.left)
   /** @param {string} deadline */
   const remaining = (deadline) => `${duration(Date.parse(deadline) - Date.parse(m.time))} left`
   return h(
@@ -24,17 +32,17 @@ function holdings(m, isNow) {
     'body',
     h('p', { class: 'instant', title: dateAndTime(m.time) }, isNow ? `As of ${clock(m.time)}` : `At ${clock(m.time, true)}`),
     m.sandboxes.length === 0 && h('p', '', m.revoked ? 'Nothing: the run had been revoked.' : 'Nothing: no sandbox was live.'),
-    m.steps.map((step) => holder(['In ', said(step.name)], remaining(step.expires_at), step.capabilities, 'may')),
+    m.steps.map((step) => holder(['In ', h('q', '', said(step.name))], remaining(step.expires_at), step.capabilities, 'may')),
     m.sandboxes
       .slice(0, 20)
       .map((one) => holder('Outside any step', `in ${short(one.id)}${one.paused ? ', once it runs again' : ''}`, one.standing, 'may')),
     m.sandboxes.length > 20 && h('p', 'muted', `And likewise in ${m.sandboxes.length - 20} more sandboxes.`),
-    m.pending.map((one) => holder(['Not yet: ', said(one.name)], 'waits for a person', one.beyond ?? [], 'asks')),
+    m.pending.map((one) => holder(['Not yet: ', h('q', '', said(one.name))], 'waits for a person', one.beyond ?? [], 'asks')),
     m.within && holder('Only within', "the run's own scope, unless approved", m.within, 'may'),
     m.forbid.length > 0 && holder('Never', '', m.forbid, 'never'),
-    h('div', '', h('h3', '', 'Budget left'), h('p', '', left.join(', ') || 'No limit')),
+    h('div', '', h('h3', '', 'Budget left'), left.firstChild ? left : h('p', '', 'No limit')),
     m.labels.length > 0 && h('div', '', h('h3', '', 'Labels'), h('p', '', m.labels.join(', '))),
-    m.notes?.map((note) => h('small', '', `Note: ${sentence(note).replace(/^./, (first) => first.toLowerCase())}`)),
+    m.notes?.map((note) => h('small', '', `Note: ${note}.`)),
   )
 }
 

@@ -1,10 +1,10 @@
 // A run: its budget, its timeline, its ledger, and what it could do at any moment.
 import { at, download, get } from '../../lib/api.js'
 import { fill, h } from '../../lib/dom.js'
-import { bytes, count, dateAndTime, short } from '../../lib/format.js'
+import { bytes, count, dateAndTime } from '../../lib/format.js'
 import { linkTo, remember } from '../../lib/links.js'
-import { button, copyButton } from '../../ui/controls.js'
-import { badge, gauge, heading, tags } from '../../ui/layout.js'
+import { button } from '../../ui/controls.js'
+import { badge, gauge, heading, named, tags } from '../../ui/layout.js'
 import { panel } from '../../ui/panel.js'
 import { ledgerCard } from './ledger.js'
 import { momentCard } from './moment.js'
@@ -95,13 +95,7 @@ export async function runPage({ id, signal, query }) {
   await Promise.all([budget.ready, timeline.ready])
   const exported = button('Export ledger', () => download(`${id}.jsonl`, at`/v1/runs/${id}/ledger`))
   return [
-    heading(
-      ['Run ', h('span', { class: 'id', title: id }, short(id))],
-      [state, summary, copyButton(id, "the run's ID")],
-      checked.chip,
-      exported,
-      revoking.button,
-    ),
+    heading(named('Run', id), [state, summary], checked.chip, exported, revoking.button),
     revoking.report,
     checked.report,
     budget.node,

@@ -48,7 +48,7 @@ const sentences = {
 
 /** @param {ExcerptItem} item */
 export function sentenceOf({ entry, action, step_name }) {
-  const subject = action === undefined ? h('strong', '', said(entry.name ?? step_name ?? 'A step')) : h('code', '', said(action))
+  const subject = action === undefined ? h('q', 'step-name', said(entry.name ?? step_name ?? '')) : h('code', '', said(action))
   return sentences[entry.kind]?.(entry, subject) ?? entry.kind
 }
 

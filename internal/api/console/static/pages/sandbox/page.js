@@ -1,10 +1,10 @@
 // A sandbox: its state, its executions, and ways into it.
 import { at, get } from '../../lib/api.js'
 import { fill, h } from '../../lib/dom.js'
-import { count, counted, dateAndTime, duration, sentence, short } from '../../lib/format.js'
+import { count, counted, dateAndTime, duration, sentence } from '../../lib/format.js'
 import { ago, countdown } from '../../ui/clock.js'
-import { copyButton } from '../../ui/controls.js'
-import { badge, card, facts, heading, idLink, table } from '../../ui/layout.js'
+
+import { badge, card, facts, heading, idLink, named, table } from '../../ui/layout.js'
 import { panel } from '../../ui/panel.js'
 import { notice } from '../../ui/states.js'
 import { actionsOn } from './actions.js'
@@ -66,11 +66,6 @@ export async function sandboxPage({ id, me, signal }) {
   }
 
   await Promise.all([current.ready, executions.ready])
-  const title = ['Sandbox ', h('span', { class: 'id', title: id }, short(id))]
-  return [
-    heading(title, [state, h('span', 'id', id), copyButton(id, "the sandbox's ID")], actions),
-    current.node,
-    ways,
-    card('Executions', '', executions.node),
-  ]
+
+  return [heading(named('Sandbox', id), state, actions), current.node, ways, card('Executions', '', executions.node)]
 }
