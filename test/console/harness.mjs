@@ -83,7 +83,8 @@ export async function startRun({ server = writ, key = keys.agent, ...request } =
 
 export const browser = await chromium.launch({
   executablePath: process.env.CHROMIUM ?? execFileSync('sh', ['-c', 'command -v chromium'], { encoding: 'utf8' }).trim(),
-  args: ['--disable-gpu', '--disable-quic', '--host-resolver-rules=MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
+  handleSIGINT: false,
+args: ['--disable-gpu', '--disable-quic', '--host-resolver-rules=MAP rebound.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1'],
 })
 
 export const [desktop, phone] = [
@@ -163,6 +164,3 @@ export async function stopAll() {
   billing.close()
   chat.close()
 }
-
-// The server is in a group of its own, so that it is still there to delete its sandboxes.
-for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => writ.stop().finally(() => process.exit(1)))

@@ -9,6 +9,18 @@ import { promisify } from 'node:util'
 
 const writ = `${process.env.WRIT_TEST_BIN}/writ`
 
+/** @type {Set<{stop(): Promise<void>}>} */
+const running = new Set()
+
+// Each server is in a group of its own, so that after an interrupt it is still there to delete its sandboxes.
+let stopping = false
+for (const signal of ['SIGINT', 'SIGTERM']) {
+  process.on(signal, () => {
+    if (!stopping) Promise.allSettled([...running].map((server) => server.stop())).then(() => process.exit(1))
+    stopping = true
+  })
+}
+
 /** @param {http.RequestListener} [handler] */
 export async function listen(handler) {
   const server = http.createServer(handler).listen(0, '127.0.0.1')
@@ -71,9 +83,7 @@ export async function startServer({ flags = [], env = {}, port } = {}) {
     await Promise.all(items.map((/** @type {Sandbox} */ { id }) => call('DELETE', `/v1/sandboxes/${id}`)))
   }
 
-  return {
-    url,
-    admin,
+  const server = { url, admin,
     send,
     call,
     deleteSandboxes,
@@ -94,13 +104,13 @@ export async function startServer({ flags = [], env = {}, port } = {}) {
       )
     },
     async stop() {
-      try {
+if (!running.delete(server)) return
+try {
         // Sandboxes outlive their server.
         await deleteSandboxes()
       } finally {
         for (const one of processes) await one.stop()
-        fs.rmSync(dir, { recursive: true })
-      }
-    },
-  }
+        fs.rmSync(dir, { recursive: true }) } }, }
+running.add(server)
+return server
 }

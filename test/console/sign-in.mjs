@@ -60,7 +60,7 @@ function withProvider() {
     const port = await freePort()
     provider = await startProvider(`http://127.0.0.1:${port}/console/`, accounts)
     const roles = ['--oidc-role', 'platform=admin', '--oidc-role', 'on-call=approver']
-    const flags = ['--oidc-issuer', provider.url, '--oidc-client', client.client_id, '--oidc-scope', 'groups', ...roles]
+    const flags = ['--oidc-issuer', provider.url, '--oidc-client', client.client_id,  ...roles]
     server = await startServer({ port, flags, env: { WRIT_OIDC_SECRET: client.client_secret } })
   })
   after(async () => {
@@ -154,7 +154,7 @@ function withProvider() {
     await sees(tab, 'The provider did not sign you in: End-User aborted')
     const pending = await intercept(tab)
     provider.close()
-    assert.equal((await server.send('POST', '/v1/sign-in/finish', pending, '')).status, 503)
+    await assert.rejects(server.call('POST', '/v1/sign-in/finish', pending, ''), /the server's log says why/)
     await tab.reload()
     await paste(tab, server.admin)
     await sees(tab, 'admin in default')
