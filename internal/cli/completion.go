@@ -22,7 +22,7 @@ func namesOf[T any](list func(*client.Client, context.Context) (client.List[T], 
 	}
 }
 
-// listers are by a word of a command's usage or, for ID and NAME, by its group.
+// listers are by a word of a command's usage or, for ID, NAME and WORKER, by its group.
 var listers = map[string]lister{
 	"sandbox": namesOf(func(c *client.Client, ctx context.Context) (client.List[client.Sandbox], error) { //nolint:revive // as a method has them
 		return c.Sandboxes(ctx, "", client.Page{})
@@ -50,7 +50,7 @@ func completeNames(command *cobra.Command) {
 		return
 	}
 	kinds := strings.Split(strings.ToLower(strings.Trim(words[1], "[].")), "|")
-	if kinds[0] == "id" || kinds[0] == "name" {
+	if slices.Contains([]string{"id", "name", "worker"}, kinds[0]) {
 		kinds[0] = strings.Fields(command.CommandPath())[1]
 	}
 	at := slices.IndexFunc(kinds, func(kind string) bool { return listers[kind] != nil })

@@ -1,6 +1,7 @@
 rule_files: [../../deploy/monitoring/alerts.yml]
 tests:
   - name: a healthy installation raises nothing
+    interval: 1m
     input_series:
       - {series: 'up{job="writ"}', values: 1x20}
       - {series: 'up{job="writ",instance="restarting"}', values: 0x20}
@@ -17,6 +18,7 @@ tests:
     promql_expr_test:
       - {expr: ALERTS, eval_time: 20m, exp_samples: []}
   - name: each trouble raises its alert
+    interval: 1m
     input_series:
       - {series: 'up{job="writ"}', values: 0x20}
       - {series: writ_database_up, values: 0x20}

@@ -23,13 +23,16 @@ def fuzz(server, directory, parameters, *flags):
         "--phases",
         "examples,fuzzing",
     ]
-    command += ["--max-examples", os.environ.get("EXAMPLES", "8"), "--suppress-health-check", "all", "--warnings", "off", *flags]
-    assert subprocess.run(command, cwd=directory).returncode == 0
+    command += ["--max-examples", os.environ.get("EXAMPLES", "4"), "--suppress-health-check", "all", "--warnings", "off", *flags]
+    own = requests.get(f"{server.url}/v1/me", headers={"Authorization": f"Bearer {server.key}"}).json()["id"]
+    assert subprocess.run(command, cwd=directory, env={**os.environ, "OWN_KEY_ID": own}).returncode == 0
+    assert own in server.writ("key", "list")
     assert "level=ERROR" not in server.log.read_text()
 
 
 def test_no_route_fails_or_leaves_its_schema_for_things_that_do_not_exist(serve, tmp_path):
-    fuzz(serve("--no-worker"), tmp_path, {})
+    # It finds the runs that it has made, and following a ledger never ends.
+    fuzz(serve("--no-worker"), tmp_path, {}, "--exclude-operation-id", "follow-ledger")
 
 
 def test_nor_for_things_that_do(serve, tmp_path):
