@@ -109,10 +109,9 @@ export default () =>
       const rebound = writ.url.replace('127.0.0.1', 'rebound.test')
       const tab = await visit(t, '#/', { others: [rebound] })
       assert.equal((await tab.goto(`${rebound}/console/`))?.status(), 403)
-      // This is the page that the name's owner served before the name changed its address.
-      await tab.route(`${rebound}/theirs`, (route) => route.fulfill({ contentType: 'text/html', body: '' }))
-      await tab.goto(`${rebound}/theirs`)
-      assert.equal(await tab.evaluate(async () => (await fetch('/v1/sessions', { method: 'POST' })).status), 403)
+      // Chromium would itself keep such a page from calling a local address, so its call is made from here.
+      const headers = { Host: new URL(rebound).host, Origin: rebound, 'Sec-Fetch-Site': 'same-origin' }
+      assert.equal((await tab.request.post(`${writ.url}/v1/sessions`, { headers })).status(), 403)
     })
 
     it("shows no key another's run, and lets no agent replay", async () => {

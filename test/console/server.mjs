@@ -83,7 +83,9 @@ export async function startServer({ flags = [], env = {}, port } = {}) {
     await Promise.all(items.map((/** @type {Sandbox} */ { id }) => call('DELETE', `/v1/sandboxes/${id}`)))
   }
 
-  const server = { url, admin,
+  const server = {
+    url,
+    admin,
     send,
     call,
     deleteSandboxes,
@@ -104,13 +106,16 @@ export async function startServer({ flags = [], env = {}, port } = {}) {
       )
     },
     async stop() {
-if (!running.delete(server)) return
-try {
+      if (!running.delete(server)) return
+      try {
         // Sandboxes outlive their server.
         await deleteSandboxes()
       } finally {
         for (const one of processes) await one.stop()
-        fs.rmSync(dir, { recursive: true }) } }, }
-running.add(server)
-return server
+        fs.rmSync(dir, { recursive: true })
+      }
+    },
+  }
+  running.add(server)
+  return server
 }

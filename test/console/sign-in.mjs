@@ -60,7 +60,7 @@ function withProvider() {
     const port = await freePort()
     provider = await startProvider(`http://127.0.0.1:${port}/console/`, accounts)
     const roles = ['--oidc-role', 'platform=admin', '--oidc-role', 'on-call=approver']
-    const flags = ['--oidc-issuer', provider.url, '--oidc-client', client.client_id,  ...roles]
+    const flags = ['--oidc-issuer', provider.url, '--oidc-client', client.client_id, ...roles]
     server = await startServer({ port, flags, env: { WRIT_OIDC_SECRET: client.client_secret } })
   })
   after(async () => {

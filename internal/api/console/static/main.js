@@ -28,7 +28,8 @@ async function start(notice) {
   }
   if (signal.aborted) return
   fill(document.body, view)
-  document.querySelector('input')?.focus()
+  const first = document.querySelector('.sign-in :is(button, input)')
+  if (first instanceof HTMLElement) first.focus()
 }
 
 applyTheme()

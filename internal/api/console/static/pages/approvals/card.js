@@ -89,7 +89,7 @@ export async function approvalCard(first, me, signal) {
   function show(step) {
     if (step.state === state || (state && step.state === 'pending')) return
     // The cards below stay where they are.
-    if (state) footer.style.minHeight = `${footer.offsetHeight}px`
+    if (state) footer.style.minHeight = `${footer.getBoundingClientRect().height}px`
     const hadFocus = footer.contains(document.activeElement)
     state = step.state
     fill(status, state === 'pending' ? h('span', 'badge warn', countdown(step.expires_at)) : badge(state))

@@ -1,5 +1,6 @@
 // xterm.js, held to drawing: what a sandbox prints can open no link, and cannot touch the clipboard or the window.
 import { fill, h } from '../../lib/dom.js'
+import { debounced } from '../../lib/timing.js'
 import { FitAddon } from '../../third_party/xterm/addon-fit.mjs'
 import { Terminal } from '../../third_party/xterm/xterm.mjs'
 import './adopted-styles.js'
@@ -28,7 +29,9 @@ export function openScreen(place, type, resized) {
   const inner = h('div')
   fill(place, h('div', 'screen', inner))
   terminal.open(inner)
-  const sizes = new ResizeObserver(() => fit.fit())
+  fit.fit()
+  // A shell redraws at each size, and can wipe lines at one that the window only passes through.
+  const sizes = new ResizeObserver(debounced(() => inner.isConnected && fit.fit()))
   sizes.observe(inner)
   return {
     focus: () => terminal.focus(),
