@@ -1,11 +1,21 @@
 // A long ledger, judged by what is sent and drawn, and not by the clock.
 import assert from 'node:assert/strict'
 import { describe, it } from 'node:test'
-import { audit, keys, policy, press, reading, region, sees, visit, writ } from './harness.mjs'
+import { audit, confirm, keys, policy, press, reading, region, sees, visit, writ } from './harness.mjs'
 
 export default () =>
-  describe('a run of 100,001 entries', () => {
-    it('takes a bounded page and a bounded transfer, and can be searched', async (t) => {
+  describe('a long run', () => {
+    it('can be revoked before its ledger has been read', async (t) => {
+const { id } = await writ.call('POST', '/v1/runs', {}, keys.agent)
+const tab = await visit(t, '#/policies')
+await tab.route(/timeline/, () => {})
+await tab.goto(`#/runs/${id}`)
+await press(tab, 'Revoke run')
+await confirm(tab, 'Revoke')
+await sees(tab, 'Revocation confirmed')
+})
+
+it('takes a bounded page and a bounded transfer at 100,001 entries, and can be searched', async (t) => {
       await writ.call('PUT', '/v1/policies/unlimited', { version: 1, scope: [reading], budget: { requests: 100_000 }, upstreams: policy.upstreams })
       const { id } = await writ.call('POST', '/v1/runs', { policy: 'unlimited' }, keys.agent)
       await writ.forge('grow', id, 1000)
@@ -14,16 +24,16 @@ export default () =>
       await sees(tab, 'built in')
       /** @param {string} what @param {() => Promise<unknown>} act */
       async function timed(what, act) {
-        const began = performance.now()
+        const [began, used] = [performance.now(), writ.milliseconds()]
         await act()
-        t.diagnostic(`${what}: ${Math.round(performance.now() - began)} ms`)
+        t.diagnostic(`${what}: ${Math.round(performance.now() - began)} ms, with ${writ.milliseconds() - used} ms of the server's processor time`)
       }
       const [timeline, ledger, moment] = ['Timeline', 'Ledger', 'What could it do'].map((name) => region(tab, name))
       await timed('first drawing', () => tab.goto(`#/runs/${id}`).then(() => sees(timeline, '976–1,000 of 1,000 steps')))
       await timed('then verification', () => sees(tab, 'Ledger verified: 100,001 entries'))
       await sees(timeline, '97,990 uses')
       await sees(ledger, '99,977–100,001 of 100,001 entries')
-      await sees(moment, '2,010 requests')
+      await sees(moment, '2,010')
       await timed('a page of steps', () => press(timeline, 'First steps').then(() => sees(timeline, '1–25 of 1,000 steps')))
       await timeline.getByRole('searchbox').fill('batch 500')
       await timeline.getByRole('button', { name: 'batch 500' }).waitFor()

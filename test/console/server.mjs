@@ -54,7 +54,7 @@ function launch(args, env) {
   const exited = once(child, 'exit')
   const failed = exited.then(() => Promise.reject(new Error(`writ ${args[0]} ended: ${log}`)))
   failed.catch(() => {})
-  return { started: () => Promise.race([once(child.stdout, 'data'), failed]), stop: () => child.kill() && exited }
+  return { pid: child.pid, started: () => Promise.race([once(child.stdout, 'data'), failed]), stop: () => child.kill() && exited }
 }
 
 /** @param {{flags?: string[], env?: NodeJS.ProcessEnv, port?: number}} options */
@@ -89,7 +89,12 @@ export async function startServer({ flags = [], env = {}, port } = {}) {
     send,
     call,
     deleteSandboxes,
-    /** @param {string} name @param {string} role @returns {Promise<string>} */
+/** How much processor time the server has used, which other work on the machine hardly changes. */
+milliseconds() {
+const [user, system] = fs.readFileSync(`/proc/${processes.at(-1)?.pid}/stat`, 'utf8').split(' ').slice(13)
+return 10 * (Number(user) + Number(system))
+},
+/** @param {string} name @param {string} role @returns {Promise<string>} */
     newKey: async (name, role, more = {}) => (await call('POST', '/v1/keys', { name, role, ...more })).key,
     /** @param {string} run @returns {Promise<any[]>} */
     ledger: async (run) => (await call('GET', `/v1/runs/${run}/ledger`)).trim().split('\n').map(JSON.parse),

@@ -3,6 +3,7 @@ import { at, download, get } from '../../lib/api.js'
 import { fill, h } from '../../lib/dom.js'
 import { bytes, count, dateAndTime } from '../../lib/format.js'
 import { linkTo, remember } from '../../lib/links.js'
+import { sleep } from '../../lib/timing.js'
 import { button } from '../../ui/controls.js'
 import { badge, gauge, heading, named, tags } from '../../ui/layout.js'
 import { panel } from '../../ui/panel.js'
@@ -70,7 +71,8 @@ export async function runPage({ id, signal, query }) {
   const screenshots = screenshotsCard(view)
   const moment = momentCard(view, (time) => timeline.point(time))
   const timeline = timelineCard(view, onTimeline)
-  let entries = 0
+  timeline.ready.then(checked.check)
+let entries = 0
 
   /** @param {Run} run */
   function drawRun(run) {
@@ -92,7 +94,8 @@ export async function runPage({ id, signal, query }) {
     screenshots.follow(t)
   }
 
-  await Promise.all([budget.ready, timeline.ready])
+  // Revoking must not wait for a long ledger to be read.
+await Promise.all([budget.ready, Promise.race([timeline.ready, sleep(300)])])
   const exported = button('Export ledger', () => download(`${id}.jsonl`, at`/v1/runs/${id}/ledger`))
   return [
     heading(named('Run', id), [state, summary], checked.chip, exported, revoking.button),

@@ -39,9 +39,7 @@ export function verification({ id, signal }) {
     }
   }
 
-  check()
-  return {
-    chip,
+  return { chip, check,
     report: [flaw, gaps],
     /** @param {Timeline} t */
     follow(t) {
