@@ -6,16 +6,16 @@ import { audit, confirm, keys, policy, press, reading, region, sees, visit, writ
 export default () =>
   describe('a long run', () => {
     it('can be revoked before its ledger has been read', async (t) => {
-const { id } = await writ.call('POST', '/v1/runs', {}, keys.agent)
-const tab = await visit(t, '#/policies')
-await tab.route(/timeline/, () => {})
-await tab.goto(`#/runs/${id}`)
-await press(tab, 'Revoke run')
-await confirm(tab, 'Revoke')
-await sees(tab, 'Revocation confirmed')
-})
+      const { id } = await writ.call('POST', '/v1/runs', {}, keys.agent)
+      const tab = await visit(t, '#/policies')
+      await tab.route(/timeline/, () => {})
+      await tab.goto(`#/runs/${id}`)
+      await press(tab, 'Revoke run')
+      await confirm(tab, 'Revoke')
+      await sees(tab, 'Revocation confirmed')
+    })
 
-it('takes a bounded page and a bounded transfer at 100,001 entries, and can be searched', async (t) => {
+    it('takes a bounded page and a bounded transfer at 100,001 entries, and can be searched', async (t) => {
       await writ.call('PUT', '/v1/policies/unlimited', { version: 1, scope: [reading], budget: { requests: 100_000 }, upstreams: policy.upstreams })
       const { id } = await writ.call('POST', '/v1/runs', { policy: 'unlimited' }, keys.agent)
       await writ.forge('grow', id, 1000)

@@ -89,12 +89,15 @@ export async function startServer({ flags = [], env = {}, port } = {}) {
     send,
     call,
     deleteSandboxes,
-/** How much processor time the server has used, which other work on the machine hardly changes. */
-milliseconds() {
-const [user, system] = fs.readFileSync(`/proc/${processes.at(-1)?.pid}/stat`, 'utf8').split(' ').slice(13)
-return 10 * (Number(user) + Number(system))
-},
-/** @param {string} name @param {string} role @returns {Promise<string>} */
+    /** How much processor time the server has used, which other work on the machine hardly changes. */
+    milliseconds() {
+      const [user, system] = fs
+        .readFileSync(`/proc/${processes.at(-1)?.pid}/stat`, 'utf8')
+        .split(' ')
+        .slice(13)
+      return 10 * (Number(user) + Number(system))
+    },
+    /** @param {string} name @param {string} role @returns {Promise<string>} */
     newKey: async (name, role, more = {}) => (await call('POST', '/v1/keys', { name, role, ...more })).key,
     /** @param {string} run @returns {Promise<any[]>} */
     ledger: async (run) => (await call('GET', `/v1/runs/${run}/ledger`)).trim().split('\n').map(JSON.parse),

@@ -17,7 +17,7 @@ interface RunView {
   signal: AbortSignal
   chosen: { step: string; at: string }
   choose(change: { step?: string; at?: string }): void
-  changed(): Promise<unknown>
+  changed(): void
 }
 
 type List<T> = { items: T[]; next?: string }

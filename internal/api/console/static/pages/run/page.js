@@ -60,7 +60,10 @@ export async function runPage({ id, signal, query }) {
       ledger.restart()
       timeline.refresh()
     },
-    changed: () => Promise.all([budget.refresh(), timeline.refresh()]),
+    changed() {
+      budget.refresh()
+      timeline.refresh()
+    },
   }
 
   const [state, summary] = [h('span'), h('span', 'contents')]
@@ -72,7 +75,7 @@ export async function runPage({ id, signal, query }) {
   const moment = momentCard(view, (time) => timeline.point(time))
   const timeline = timelineCard(view, onTimeline)
   timeline.ready.then(checked.check)
-let entries = 0
+  let entries = 0
 
   /** @param {Run} run */
   function drawRun(run) {
@@ -95,7 +98,7 @@ let entries = 0
   }
 
   // Revoking must not wait for a long ledger to be read.
-await Promise.all([budget.ready, Promise.race([timeline.ready, sleep(300)])])
+  await Promise.all([budget.ready, Promise.race([timeline.ready, sleep(300)])])
   const exported = button('Export ledger', () => download(`${id}.jsonl`, at`/v1/runs/${id}/ledger`))
   return [
     heading(named('Run', id), [state, summary], checked.chip, exported, revoking.button),

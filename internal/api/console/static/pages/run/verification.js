@@ -39,7 +39,9 @@ export function verification({ id, signal }) {
     }
   }
 
-  return { chip, check,
+  return {
+    chip,
+    check,
     report: [flaw, gaps],
     /** @param {Timeline} t */
     follow(t) {

@@ -54,7 +54,10 @@ export function terminalCard(sandbox, signal) {
       const { openScreen } = await import('./screen.js')
       dispose()
       const type = writer(command, own, (error) => fill(status, `Input was lost. ${explain(error)}`))
-      const terminal = openScreen(screen, type, (size) => post(`${command}/resize`, { json: size }).catch(() => {}))
+      let resized = Promise.resolve()
+      const terminal = openScreen(screen, type, (size) => {
+        resized = resized.then(() => post(`${command}/resize`, { json: size })).catch(() => {})
+      })
       dispose = terminal.dispose
       if (takesFocus) terminal.focus()
       const exit = await follow(command, own, terminal.write, (text) => fill(status, text))
