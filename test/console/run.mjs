@@ -39,6 +39,7 @@ export default () =>
       await writ.deleteSandboxes()
       await sees(timeline, 'deleted')
 
+      await timeline.scrollIntoViewIfNeeded()
       const box = await eventually(() => lane('refund the customer').locator('.bar.waited').boundingBox())
       await tab.mouse.click(box.x + box.width / 2, box.y)
       await sees(moment, 'Not yet: refund the customer')
@@ -47,10 +48,11 @@ export default () =>
       await moment.getByRole('slider').press('Home')
       await sees(moment, 'Nothing: no sandbox was live')
 
+      await timeline.scrollIntoViewIfNeeded()
       const waited = await eventually(() => lane('refund the customer').locator('.bar.waited').boundingBox())
-      await tab.mouse.move(waited.x + 3, waited.y)
+      await tab.mouse.move(waited.x, waited.y)
       await tab.mouse.down()
-      await tab.mouse.move(waited.x + waited.width - 3, waited.y)
+      await tab.mouse.move(waited.x + 40, waited.y)
       await tab.mouse.up()
       await lane('read the ticket').waitFor({ state: 'detached' })
       await press(timeline, 'Whole run')

@@ -101,10 +101,10 @@ export default () =>
       await tab.getByLabel("The terminal's capabilities").selectOption({ label: 'In step debug' })
       const { screen, enter } = await openTerminal(tab)
       await enter(
-        String.raw`clear; printf '\e]8;;${writ.url}/healthz\aclick me\e]8;;\a\n\e]52;c;dGhlaXJz\a\e]0;theirs\a'; curl -so /dev/null -w 'got%{http_code}\n' billing.internal/invoices/1`,
+        String.raw`clear; printf '\e]8;;${writ.url}/healthz\aclickme\e]8;;\a\n\e]52;c;dGhlaXJz\a\e]0;theirs\a'; curl -so /dev/null -w 'got%{http_code}\n' billing.internal/invoices/1`,
       )
       await sees(screen, 'got200')
-      const box = await eventually(() => screen.getByText(/^click me/).boundingBox())
+      const box = await eventually(() => screen.getByText(/^clickme/).boundingBox())
       await tab.mouse.move(box.x + 5, box.y + 5)
       await tab.mouse.move(box.x + 20, box.y + 5)
       await tab.mouse.click(box.x + 20, box.y + 5, { delay: 100 })
