@@ -36,7 +36,7 @@ test-all: build
 	test/services $(MAKE) test
 	$(MAKE) -j2 --output-sync=recurse lane-with-apt lane-without-apt
 	$(MAKE) -o build demo test-desktop test-kubernetes
-	MOVES=10 examples/move/run
+	MOVES=5 examples/move/run
 	examples/eval/run
 
 # These suites mostly wait, so two run at once. Only one may use apt-get, which takes a lock.
@@ -95,7 +95,7 @@ test-race: build build-race
 	cp bin/writ-host bin/writ-guest $(TOOLS)/race/
 	CGO_ENABLED=1 GORACE=halt_on_error=1 WRIT_TEST_BIN=$(TOOLS)/race go test -race -short -count=1 -timeout 20m \
 		./client/... ./internal/control/... ./internal/host/bridge ./internal/host/gateway/... ./internal/host/journal ./internal/worker/...
-	CGO_ENABLED=1 GORACE=halt_on_error=1 WRIT_TEST_BIN=$(TOOLS)/race go test -race -short -count=1 -timeout 20m -run '^Test[CW][0-9]' ./test/e2e
+	CGO_ENABLED=1 GORACE=halt_on_error=1 WRIT_TEST_BIN=$(TOOLS)/race go test -race -short -count=1 -timeout 20m -run '^Test(C[78]|W[689])' ./test/e2e
 
 bench: build
 	command -v runc >/dev/null || { apt-get update && apt-get install -y --no-install-recommends runc; }

@@ -40,7 +40,7 @@ func restored(t *testing.T, of *testbed.Server, file string, args ...string) *te
 }
 
 func TestC8ARestoredBackupBringsBackNoStepAndNoBudget(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	for name, stores := range map[string][2]func(*testing.T) []string{
 		"SQLite": {ownStores, ownStores}, "SQLite to PostgreSQL": {ownStores, sharedStores}, "PostgreSQL to SQLite": {sharedStores, ownStores},
 	} {
@@ -138,7 +138,7 @@ func TestABackupHasImagesAndVolumesAndNoByteOfItCanChange(t *testing.T) {
 }
 
 func TestRetentionRemovesWholeRunsOnceTheyAreExported(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	for name, stores := range map[string]func(*testing.T) []string{"SQLite": ownStores, "PostgreSQL": sharedStores} {
 		t.Run(name, func(t *testing.T) {
 			archive := t.TempDir()

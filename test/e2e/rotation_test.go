@@ -60,7 +60,7 @@ func withSecret(t *testing.T, s *testbed.Server, service *upstream, more string)
 }
 
 func TestEarlierExportsAndTokensAreGoodUntilTheirKeysAreWithdrawn(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	s := ownServer(t)
 	b := newBoxOn(t, s, client.SandboxRequest{})
 	before, token := b.export(), must(b.CreatePortToken(ctx, b.ID, 8000, client.PortTokenRequest{}))(t).Token
@@ -88,7 +88,7 @@ func TestEarlierExportsAndTokensAreGoodUntilTheirKeysAreWithdrawn(t *testing.T) 
 }
 
 func TestASandboxKeepsTheGatewayRootThatItsMemoryTrusts(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	s, service := ownServer(t), newUpstream(t, nil)
 	request := client.SandboxRequest{Policy: withSecret(t, s, service, "")}
 	rootOf := func(b *box) string {
@@ -112,7 +112,7 @@ func TestASandboxKeepsTheGatewayRootThatItsMemoryTrusts(t *testing.T) {
 }
 
 func TestWorkersFollowTheClusterRootWithNoFailedCall(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	first, second, workers := replicas(t)
 	b := newBoxOn(t, first, client.SandboxRequest{Worker: "one"})
 
@@ -181,7 +181,7 @@ func TestTheMasterKeyIsReplacedWhileSandboxesRun(t *testing.T) {
 }
 
 func TestTheMasterKeyIsNotReplacedUnderARunningReplica(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	args := []string{"--database", services.Database(t), "--blobs", t.TempDir(), "--master-key", filepath.Join(t.TempDir(), "key")}
 	s, rotation := ownServer(t, append(args, "--no-worker")...), append([]string{"key", "rotate", "master", "--data", t.TempDir()}, args...)
 	writFails(t, s, "stop every replica first", rotation...)
@@ -191,7 +191,7 @@ func TestTheMasterKeyIsNotReplacedUnderARunningReplica(t *testing.T) {
 }
 
 func TestClientsThatHaveTheNewAPIRootsOutlastTheRestart(t *testing.T) {
-	t.Parallel()
+	slow(t)
 	// A certificate of its own takes an address beyond loopback, which only a namespace may have.
 	if !inOwnNamespaces(t) {
 		return

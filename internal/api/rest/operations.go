@@ -2,6 +2,7 @@ package rest
 
 import (
 	"cmp"
+	"math"
 	"net/http"
 	"time"
 
@@ -83,7 +84,7 @@ func (d door) rotationRoutes() {
 		func(x exchange, in *byID) (client.Key, error) {
 			seconds, err := decode(x, maxBody, func(n *document.Node) int {
 				n.OnlyFields([]string{"overlap_seconds"})
-				return n.Get("overlap_seconds").Count()
+				return int(n.Get("overlap_seconds").Number(math.MaxInt32))
 			})
 			if err != nil {
 				return client.Key{}, err

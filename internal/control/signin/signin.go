@@ -120,6 +120,9 @@ func (p *Provider) Finish(ctx context.Context, address, code, sealed string) (ac
 			err = errors.New("it answered " + refusal.Response.Status + " " + refusal.ErrorCode)
 		}
 		p.log.Warn("the provider did not confirm a sign-in", "error", err)
+		if _, unreached := errors.AsType[*url.Error](err); unreached {
+			return access.Person{}, fault.New(fault.Unavailable, "%s cannot be reached; the server's log says why. A key still works", p.Host)
+		}
 		return access.Person{}, fault.New(fault.Unauthenticated, "%s did not confirm the sign-in; the server's log says why", p.Host)
 	}
 	return p.person(subject, claims)
