@@ -80,6 +80,7 @@ type ExcerptItem struct {
 	StepName   string          `json:"step_name,omitempty"`
 	Action     string          `json:"action,omitempty" doc:"A use or a denial, spelled as --allow would"`
 	Screenshot bool            `json:"screenshot,omitempty"`
+	Shortened  bool            `json:"shortened,omitempty" doc:"Its capabilities are left out too, since the page had no room"`
 }
 
 // Selection picks a page of a run's steps or entries. Its zero value is the last page of them all.
@@ -110,9 +111,10 @@ type Verification struct {
 
 // StepContext is what an approver wants to know beside a step.
 type StepContext struct {
-	Run    Run       `json:"run"`
-	Beyond []Reading `json:"beyond" doc:"One for each of the escalation's beyond"`
-	Before []StepBar `json:"before" doc:"The run's five steps before it"`
+	Run           Run       `json:"run"`
+	Beyond        []Reading `json:"beyond" doc:"One for each of the escalation's beyond"`
+	Before        []StepBar `json:"before" doc:"The run's five steps before it"`
+	BeforeUnknown bool      `json:"before_unknown,omitempty" doc:"They could not be read in time"`
 }
 
 // Reading spells a capability out.

@@ -42,6 +42,17 @@ export default () =>
       await sees(later, 'look around')
     })
 
+    it('lets nobody approve a request whose cautions could not be read', async (t) => {
+      const step = await (await startRun()).open('refund', [refunding], asking)
+      const tab = await visit(t, '#/runs')
+      await tab.route('**/context', (route) => route.fulfill({ status: 503, json: { code: 'unavailable', detail: 'it is busy' } }))
+      await tab.goto(`${writ.url}/console/#/approvals/${step}`)
+      await sees(tab, 'it cannot be approved')
+      assert.equal(await tab.getByRole('button', { name: 'Approve', exact: true }).isDisabled(), true)
+      await press(tab, 'Deny')
+      await sees(tab, 'Denied by')
+    })
+
     it('keeps the inbox live, and moves no card when one above it is decided', async (t) => {
       const tab = await visit(t, '#/approvals', { key: keys.approver })
       await sees(tab, 'Nothing is waiting')

@@ -73,7 +73,7 @@ interface Escalation extends Partial<Record<'rule' | 'decided_by' | 'note', stri
   held?: boolean
 }
 type Reading = { text: string; meaning?: string[] }
-type StepContext = { run: Run; beyond: Reading[]; before: StepBar[] }
+type StepContext = { run: Run; beyond: Reading[]; before: StepBar[]; before_unknown?: boolean }
 
 type Activity = { uses: number; denials: number; uses_by_slice?: number[]; denials_by_slice?: number[] }
 interface StepBar
@@ -104,7 +104,7 @@ interface Entry
   credential?: boolean
   motion?: { seconds: number; metres?: number }
 }
-type ExcerptItem = { entry: Entry; step_name?: string; action?: string; screenshot?: boolean }
+type ExcerptItem = { entry: Entry; step_name?: string; action?: string; screenshot?: boolean; shortened?: boolean }
 type Excerpt = Position & { items: ExcerptItem[] }
 type Verification = { intact: boolean; entries?: number; problem?: string; checked_at: string }
 interface Moment {

@@ -30,12 +30,19 @@ func (w Waiting) duration() (time.Duration, error) {
 }
 
 func (d door) escalationRoutes() {
+	type inbox struct {
+		Waiting
+		Brief bool `query:"brief" doc:"Leave out what each asks for, and why"`
+	}
 	serve(d, operation{route: "GET /v1/escalations", id: "list-escalations", summary: "List the steps that wait for a decision"},
-		func(x exchange, in *Waiting) (client.List[client.Step], error) {
+		func(x exchange, in *inbox) (client.List[client.Step], error) {
 			var steps []store.Step
 			wait, err := in.duration()
 			if err == nil {
 				steps, err = d.Steps.Pending(x, x.caller, wait)
+			}
+			for i := 0; in.Brief && i < len(steps); i++ {
+				steps[i].Granted, steps[i].Escalation = nil, nil
 			}
 			return list(steps, stepBody), err
 		})

@@ -92,7 +92,7 @@ func (r reviewDoor) entries(x exchange, in *entryQuery) (client.Excerpt, error) 
 }
 
 func excerptItem(item review.Item) client.ExcerptItem {
-	body := client.ExcerptItem{Entry: recast[json.RawMessage](item.Entry), StepName: item.StepName, Screenshot: item.HasScreenshot}
+	body := client.ExcerptItem{Entry: recast[json.RawMessage](item.Entry), StepName: item.StepName, Screenshot: item.HasScreenshot, Shortened: item.Shortened}
 	if item.Kind == ledger.Use || item.Kind == ledger.Denial {
 		body.Action = history.Describe(item.Action)
 	}
@@ -143,7 +143,7 @@ func (r reviewDoor) stepContext(x exchange, in *byID) (body client.StepContext, 
 	if step.Escalation != nil {
 		beyond = step.Escalation.Asked.Beyond
 	}
-	body.Before = list(before, barBody).Items
+	body.Before, body.BeforeUnknown = list(before, barBody).Items, before == nil
 	body.Beyond = list(beyond, func(c capability.Capability) client.Reading {
 		return client.Reading{Text: c.String(), Meaning: advice.Meaning(c)}
 	}).Items

@@ -2,6 +2,7 @@ package review
 
 import (
 	"context"
+	"encoding/json"
 	"net/http"
 
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
@@ -25,16 +26,28 @@ type Item struct {
 	ledger.Entry
 	StepName      string
 	HasScreenshot bool
+	// Shortened is set if it has also lost its capabilities, for which the page had no room.
+	Shortened bool
 }
+
+// maxPageBytes bounds the capabilities of a page, since refusals cost an agent nothing.
+const maxPageBytes = 512 << 10
 
 // Entries returns a page of a run's ledger.
 func (r *Reviewer) Entries(ctx context.Context, caller access.Caller, run string, q EntryQuery) (items []Item, at Position, err error) {
 	err = r.withIndex(ctx, caller, run, func(x *index) error {
 		var page []int64
 		page, at = pageOf(x.rowsMatching(q), q.Paging, q.Around)
+		room := maxPageBytes
 		add := func(e ledger.Entry) error {
 			item := Item{Entry: e, HasScreenshot: len(e.Screenshot) > 0}
 			item.Prev, item.Policy, item.Request, item.Screenshot = "", nil, nil, nil
+			if len(e.Capabilities)+len(e.Beyond) > 0 || e.Scope != nil {
+				encoded, err := json.Marshal(item.Entry)
+				if room -= len(encoded); err != nil || room < 0 {
+					item.Capabilities, item.Beyond, item.Scope, item.Shortened = nil, nil, nil, true
+				}
+			}
 			if bar := x.rows[e.Seq-1].bar; bar >= 0 {
 				item.StepName = x.bars[bar].Name
 			}

@@ -22,7 +22,7 @@ func (r *Reviewer) Verify(ctx context.Context, caller access.Caller, run string)
 	if err != nil {
 		return verified, nil, err
 	}
-	err = r.inTurn(ctx, caller.Tenant, func(ctx context.Context) error {
+	err = r.inTurn(ctx, partyOf(caller), func(ctx context.Context) error {
 		export, to := io.Pipe()
 		exported := make(chan error, 1)
 		go func() {
@@ -81,7 +81,7 @@ func (r *Reviewer) At(ctx context.Context, caller access.Caller, run, when strin
 	if err := r.withIndex(ctx, caller, run, func(x *index) error { rows = x.rows; return nil }); err != nil {
 		return snapshot, err
 	}
-	err = r.inTurn(ctx, caller.Tenant, func(ctx context.Context) error {
+	err = r.inTurn(ctx, partyOf(caller), func(ctx context.Context) error {
 		return ask(int64(len(rows)), r.outline(ctx, run, rows), func(source history.Source) (err error) {
 			snapshot, err = history.At(source, moment)
 			return err
@@ -133,7 +133,7 @@ func (r *Reviewer) Replay(ctx context.Context, caller access.Caller, run string,
 	if err != nil {
 		return report, err
 	}
-	err = r.inTurn(ctx, caller.Tenant, func(ctx context.Context) error {
+	err = r.inTurn(ctx, partyOf(caller), func(ctx context.Context) error {
 		changed, err := policy.Parse(text)
 		if err != nil {
 			return err

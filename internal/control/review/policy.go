@@ -39,7 +39,7 @@ func (r *Reviewer) Check(ctx context.Context, caller access.Caller, trial Trial)
 	if trial.Request != "" && len(trial.Allow) > 0 {
 		return check, fault.New(fault.Invalid, "give request or allow, and not both")
 	}
-	err = r.inTurn(ctx, caller.Tenant, func(context.Context) error {
+	err = r.inTurn(ctx, partyOf(caller), func(context.Context) error {
 		check = trial.check()
 		return nil
 	})

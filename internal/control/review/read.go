@@ -9,7 +9,8 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
 
-const batch = 500
+// batch is small, since an agent can make each line 200 KB.
+const batch = 64
 
 func damaged(seq int64) error {
 	return fault.New(fault.Conflict, "the ledger is damaged at or after entry %d, or its run has just been removed", seq)

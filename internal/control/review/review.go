@@ -64,6 +64,14 @@ func holding(ctx context.Context, places chan struct{}, work func(context.Contex
 	return err
 }
 
+// partyOf keeps a tenant's agents from taking the turns of those who oversee them.
+func partyOf(caller access.Caller) string {
+	if caller.Role == access.Agent || caller.Role == access.RunKey {
+		return "agents of " + caller.Tenant
+	}
+	return caller.Tenant
+}
+
 // inTurn is for work that grows with a ledger or a policy.
 func (r *Reviewer) inTurn(ctx context.Context, tenant string, work func(context.Context) error) error {
 	r.mu.Lock()
@@ -106,7 +114,7 @@ func (r *Reviewer) withIndex(ctx context.Context, caller access.Caller, run stri
 		if length-k.index.length() <= batch {
 			err = catchUp(ctx)
 		} else {
-			err = r.inTurn(ctx, caller.Tenant, catchUp)
+			err = r.inTurn(ctx, partyOf(caller), catchUp)
 		}
 		if err != nil {
 			return err

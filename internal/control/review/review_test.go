@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/writ-sandbox/writ/internal/authority/budget"
+	"github.com/writ-sandbox/writ/internal/authority/capability"
 	"github.com/writ-sandbox/writ/internal/authority/history"
 	"github.com/writ-sandbox/writ/internal/authority/history/historytest"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
@@ -195,4 +196,14 @@ func TestAPolicysTextReadsBackAsThatPolicy(t *testing.T) {
 			t.Errorf("%v:\n%s", err, text)
 		}
 	}
+}
+
+func TestAPageOfLargeRefusalsIsBounded(t *testing.T) {
+	large := capability.Capability{Type: capability.FS, Mount: strings.Repeat("/directory", 300), Mode: capability.Read}
+	refusal := ledger.Entry{Kind: ledger.StepRefused, Capabilities: slices.Repeat([]capability.Capability{large}, 20)}
+	items, _, err := stored(t, slices.Repeat([]ledger.Entry{refusal}, 40)).Entries(t.Context(), admin, "run", EntryQuery{Paging: Paging{Limit: 40}})
+	ok(t, err)
+	encoded, err := json.Marshal(items)
+	ok(t, err)
+	same(t, "the page", []any{len(items), len(encoded) < 600<<10, items[0].Shortened, items[39].Shortened}, []any{40, true, false, true})
 }

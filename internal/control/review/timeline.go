@@ -191,14 +191,19 @@ func (r *Reviewer) Residences(ctx context.Context, caller access.Caller, id stri
 }
 
 // Before returns a step, with the few that its run asked for before it.
+// Those are nil if they cannot be told at once.
 func (r *Reviewer) Before(ctx context.Context, caller access.Caller, id string) (step store.Step, before []Bar, err error) {
 	if step, _, err = caller.FindStep(ctx, r.db(), id, access.ToRead); err != nil {
 		return step, nil, err
 	}
-	err = r.withIndex(ctx, caller, step.Run, func(x *index) error {
+	// An agent can make its ledger slow to read, which must not keep its request from being shown. What has been read is kept.
+	const patience = 3 * time.Second
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	_ = r.withIndex(ctx, caller, step.Run, func(x *index) error {
 		at := x.barOf[id]
-		before = slices.Clone(x.bars[max(at-stepsBefore, 0):at])
+		before = append([]Bar{}, x.bars[max(at-stepsBefore, 0):at]...)
 		return nil
 	})
-	return step, before, err
+	return step, before, nil
 }

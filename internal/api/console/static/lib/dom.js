@@ -1,6 +1,6 @@
 // Builds elements. A string only ever becomes text, and nothing here parses markup.
 
-const unseen = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Default_Ignorable_Code_Point}]/gu
+const unseen = /[\p{Cc}\p{Cf}\p{Cs}\p{Zl}\p{Zp}\p{Co}\p{Cn}\p{Default_Ignorable_Code_Point}]|(?! )\p{Zs}/gu
 
 /**
  * Spells out the characters that would hide or reorder text.

@@ -1,7 +1,7 @@
 // Numbers, times and IDs as people read them.
 
 /** @param {number} n */
-export const count = (n) => Number(n).toLocaleString('en', { maximumFractionDigits: 6 })
+export const count = (n) => new Intl.NumberFormat('en', { maximumFractionDigits: 9 }).format(n)
 
 /** @param {number} n @param {string} noun */
 export const counted = (n, noun, plural = `${noun}s`) => `${count(n)} ${n === 1 ? noun : plural}`
@@ -21,6 +21,15 @@ export function duration(milliseconds) {
   const parts = [days && `${days} d`, hours && `${hours} h`, !days && minutes && `${minutes} min`, s < 3600 && s % 60 && `${s % 60} s`]
   return parts.filter(Boolean).join(' ')
 }
+
+/**
+ * These two are for what somebody approves, which must not look smaller than it is.
+ * @param {number} n
+ */
+export const exactBytes = (n) => (/^\d{1,3}(000)*$/.test(String(n)) ? bytes(n) : `${count(n)} B`)
+
+/** @param {number} seconds */
+export const exactDuration = (seconds) => (seconds < 3600 || seconds % 3600 === 0 ? duration(seconds * 1000) : `${count(seconds)} s`)
 
 /** @param {string | number} time */
 export function clock(time, precise = false) {

@@ -1,6 +1,6 @@
 // Capabilities and amounts in plain words.
 import { h } from '../lib/dom.js'
-import { bytes, count, counted } from '../lib/format.js'
+import { count, counted, exactBytes } from '../lib/format.js'
 
 /** @param {string | number} value */
 const code = (value) => h('code', '', value)
@@ -66,7 +66,7 @@ const conditions = {
   json: argumentsIn('body'),
   args: argumentsIn('arguments'),
   max_requests: (n) => `at most ${counted(n, 'request')}`,
-  max_bytes_out: (n) => `sending at most ${bytes(n)}`,
+  max_bytes_out: (n) => `sending at most ${exactBytes(n)}`,
   subresources: (urls) => ['pages may also load ', oneOf(urls, 'URL')],
   region: (r) => `within ${r.width}×${r.height} pixels from ${r.x}, ${r.y}`,
   max_speed: (n) => `at up to ${n} m/s`,
@@ -96,7 +96,7 @@ export function amountsInWords({ steps, requests, bytes_out, escalations, sums =
   return [
     steps !== undefined && counted(steps, 'step'),
     requests !== undefined && counted(requests, 'request'),
-    bytes_out !== undefined && `${bytes(bytes_out)} out`,
+    bytes_out !== undefined && `${exactBytes(bytes_out)} out`,
     escalations !== undefined && counted(escalations, 'escalation'),
     ...Object.entries(sums).map(([name, amount]) => `${count(amount)} ${name}`),
   ].filter((part) => part !== false)

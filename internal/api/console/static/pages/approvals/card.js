@@ -1,7 +1,7 @@
 // One request: what Writ knows of it, kept apart from what its agent says.
 import { at, get } from '../../lib/api.js'
 import { fill, h, prose, said } from '../../lib/dom.js'
-import { counted, duration, sentence } from '../../lib/format.js'
+import { counted, exactDuration, sentence } from '../../lib/format.js'
 import { linkTo } from '../../lib/links.js'
 import { amountsInWords, capabilityList, inWords } from '../../ui/capability.js'
 import { ago, countdown } from '../../ui/clock.js'
@@ -32,7 +32,7 @@ function asked(step, { beyond, raise, held, ttl_seconds }, context) {
       'p',
       '',
       'For ',
-      h('strong', '', duration(ttl_seconds * 1000)),
+      h('strong', '', exactDuration(ttl_seconds)),
       ' from approval',
       held && ', lent to the whole command that made the request',
       '.',
@@ -48,8 +48,9 @@ function testimony(step, { held, reason }) {
   return h('figure', 'testimony', h('figcaption', '', caption), words)
 }
 
-/** @param {Step} step @param {StepBar[]} before */
-function stepsBefore(step, before) {
+/** @param {Step} step @param {StepContext} context */
+function stepsBefore(step, { before, before_unknown }) {
+  if (before_unknown) return notice('warn', 'The steps before it could not be read in time. Its run has them.')
   /** @param {StepBar} bar */
   const item = (bar) =>
     h(
@@ -80,7 +81,7 @@ export async function approvalCard(first, me, signal) {
   let unknown
   /** @type {StepContext | undefined} */
   const context = await get(at`/v1/steps/${id}/context`, { signal }).catch((error) => {
-    unknown = notice('warn', 'The steps before it could not be read. ', explain(error))
+    unknown = notice('warn', 'What it comes to could not be read, so it cannot be approved until you reload. ', explain(error))
   })
   const [status, footer] = [h('div', 'actions'), h('footer', { tabindex: -1, 'aria-live': 'polite' })]
   let state = ''
@@ -93,7 +94,7 @@ export async function approvalCard(first, me, signal) {
     const hadFocus = footer.contains(document.activeElement)
     state = step.state
     fill(status, state === 'pending' ? h('span', 'badge warn', countdown(step.expires_at)) : badge(state))
-    fill(footer, state === 'pending' ? decisionForm(step, me, decided) : outcomeOf(step, show))
+    fill(footer, state === 'pending' ? decisionForm(step, me, decided, Boolean(context)) : outcomeOf(step, show))
     if (hadFocus) footer.focus({ preventScroll: true })
   }
 
@@ -123,7 +124,7 @@ export async function approvalCard(first, me, signal) {
         ['Policy', context?.run.policy],
         ['Labels', context?.run.labels.join(', ')],
       ]),
-      context ? stepsBefore(first, context.before) : unknown,
+      context ? stepsBefore(first, context) : unknown,
     ),
     footer,
   )

@@ -9,8 +9,8 @@ import { revokeStepButton } from '../run/revoke.js'
 
 const shorterSeconds = [3600, 900, 300, 60, 30, 10, 5]
 
-/** @param {Step} step @param {Identity} me @param {(step: Step) => void} decided */
-export function decisionForm(step, me, decided) {
+/** @param {Step} step @param {Identity} me @param {(step: Step) => void} decided @param {boolean} explained */
+export function decisionForm(step, me, decided, explained) {
   const { approvers, ttl_seconds = 0 } = step.escalation ?? {}
   if (me.role === 'agent') return notice('warn', 'It waits for an approver or an administrator.')
   if (approvers && !approvers.includes(me.name)) return notice('warn', `The rule lets only ${either(approvers)} decide.`)
@@ -48,7 +48,7 @@ export function decisionForm(step, me, decided) {
       'div',
       '',
       field('Allow for', ttl),
-      button('Approve', () => decide('approve', { ttl_seconds: Number(ttl.value) || undefined }), { class: 'primary' }),
+      button('Approve', () => decide('approve', { ttl_seconds: Number(ttl.value) || undefined }), { class: 'primary', disabled: !explained }),
     ),
   )
 }

@@ -24,8 +24,10 @@ export async function inboxPage({ me, signal }) {
     const added = unshown.slice(0, Math.max(mostCards - (steps.length - unshown.length), 0))
     for (const step of added) {
       shown.add(step.id)
-      const card = approvalCard(step, me, signal)
-      queue = queue.then(async () => list.append(await card))
+      const card = get(at`/v1/steps/${step.id}`, { signal }).then((whole) => approvalCard(whole, me, signal))
+      // The next poll tries again.
+      const settled = card.catch(() => void shown.delete(step.id))
+      queue = queue.then(async () => list.append((await settled) ?? ''))
     }
     const more = unshown.length - added.length
     const state = JSON.stringify([error ? explain(error) : '', more, shown.size > 0])

@@ -12,7 +12,7 @@ let latest = []
 export async function checkPending() {
   let failed
   try {
-    latest = (await get('/v1/escalations')).items
+    latest = (await get('/v1/escalations?brief=true')).items
   } catch (error) {
     failed = error
   }

@@ -35,6 +35,7 @@ function row(view, item, isSought) {
       entry.beyond
         ? capabilityList(entry.beyond, 'asks', mostCapabilities)
         : entry.kind === 'step.granted' && capabilityList(entry.capabilities ?? [], 'may', mostCapabilities),
+      item.shortened && h('div', 'muted', 'Its capabilities are too many for this page. The export has them.'),
       item.screenshot && button('Screenshot', () => showScreenshot(view.id, item), { class: 'small', 'data-key': `shot ${entry.seq}` }),
     ),
   )
