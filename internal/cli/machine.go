@@ -56,7 +56,7 @@ type ServeOptions struct {
 	NoWorker                                               bool
 	Substrate                                              string
 	WorkerListen, WorkerAdvertise                          string
-	Slots                                                  int64
+	Slots, Pool                                            int64
 	Lease, GiveUp, CertificateLifetime                     time.Duration
 	Log                                                    *slog.Logger
 }
@@ -66,7 +66,7 @@ type WorkerOptions struct {
 	Join                                    []string
 	Token, Name, Listen, Advertise, DataDir string
 	Substrate                               string
-	Slots                                   int64
+	Slots, Pool                             int64
 	Pod                                     string
 	Log                                     *slog.Logger
 }

@@ -44,6 +44,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.Var(flagValue(&options.WorkerListen, "ADDRESS", parseName), "worker-listen", "where its own worker takes replicas' calls")
 	flags.Var(flagValue(&options.WorkerAdvertise, "HOST", parseName), "worker-advertise", "the name by which replicas reach that")
 	slotsFlag(flags, &options.Slots)
+	poolFlag(flags, &options.Pool)
 	substrateFlag(flags, &options.Substrate)
 	flags.Var(flagValue(&options.Lease, "DURATION", atLeast(time.Second)), "lease", "how long a worker serves without hearing from a server (default 10s)")
 	flags.Var(flagValue(&options.GiveUp, "DURATION", atLeast(time.Second)), "give-up", "how long a silent worker is waited for (default 1m)")

@@ -31,6 +31,7 @@ func (a *app) workerCommand() *cobra.Command {
 	flags.Var(flagValue(&options.Pod, "DIR", parseName), "pod", "on Kubernetes, where the pod's name, uid, token and root are; the chart sets it")
 	a.daemonFlags(command, &options.Log)
 	slotsFlag(flags, &options.Slots)
+	poolFlag(flags, &options.Pool)
 	substrateFlag(flags, &options.Substrate)
 	return command
 }
@@ -49,6 +50,17 @@ func slotsFlag(flags *pflag.FlagSet, slots *int64) {
 		}
 		return count, nil
 	}), "slots", "how many sandboxes may run here (default one for each 64 MB of memory)")
+}
+
+func poolFlag(flags *pflag.FlagSet, pool *int64) {
+	*pool = 4
+	flags.Var(flagValue(pool, "N", func(text string) (int64, error) {
+		count, err := strconv.ParseInt(text, 10, 32)
+		if err != nil || count < 0 {
+			return 0, errors.New("it must be a whole number, or 0 for no pool")
+		}
+		return count, nil
+	}), "pool", "how many sandboxes to boot ahead of need, under gVisor")
 }
 
 func (a *app) work(ctx context.Context, options WorkerOptions) error {

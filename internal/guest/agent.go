@@ -61,6 +61,7 @@ func (a *agent) Configure(_ context.Context, request *pb.ConfigureRequest) (*pb.
 	a.mux.HandleFunc(layout.ConnectPattern, connectPort)
 	a.mux.HandleFunc("POST "+layout.SocketPath, connectSocket)
 	a.machine.Store(&machine{forest, scopes, desk})
+	scopes.PrepareSpare()
 	return &pb.ConfigureResponse{Identity: request.GetIdentity()}, nil
 }
 

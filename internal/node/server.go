@@ -55,7 +55,7 @@ type ServeOptions struct {
 	NoWorker                           bool
 	Substrate                          string
 	WorkerListen, WorkerAdvertise      string
-	Slots                              int64
+	Slots, Pool                        int64
 	Lease, GiveUp, CertificateLifetime time.Duration
 	Log                                *slog.Logger
 }
@@ -213,7 +213,7 @@ func (s *Server) startWorker(ctx context.Context, dir string, options ServeOptio
 	if err != nil {
 		return err
 	}
-	config, at := worker.Config{Substrate: options.Substrate, Dir: dir, Slots: options.Slots, Volumes: s.node.plane.Volumes.Dir}, Listening{options.WorkerListen, options.WorkerAdvertise}
+	config, at := worker.Config{Substrate: options.Substrate, Dir: dir, Slots: options.Slots, Pool: options.Pool, Volumes: s.node.plane.Volumes.Dir}, Listening{options.WorkerListen, options.WorkerAdvertise}
 	if options.Blobs == "" && options.Database == "" {
 		config.Shelf = shelf.Linked(filepath.Join(dir, snapshotsDir))
 	}

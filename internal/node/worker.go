@@ -29,7 +29,7 @@ type WorkerOptions struct {
 	Token, Name                string
 	Listen, Advertise, DataDir string
 	Substrate                  string
-	Slots                      int64
+	Slots, Pool                int64
 	// Pod is a directory that says which pod this is, in place of Token and Name.
 	Pod string
 	Log *slog.Logger
@@ -82,7 +82,7 @@ func (w *Worker) start(ctx context.Context, options WorkerOptions) error {
 	if err != nil {
 		return err
 	}
-	return w.node.startWorker(ctx, link, worker.Config{Name: w.Name, Pod: w.pod.uid, Substrate: options.Substrate, Dir: dir, Slots: options.Slots}, at)
+	return w.node.startWorker(ctx, link, worker.Config{Name: w.Name, Pod: w.pod.uid, Substrate: options.Substrate, Dir: dir, Slots: options.Slots, Pool: options.Pool}, at)
 }
 
 // enrol lets the command that first started a worker start it again, when its token is spent.

@@ -17,6 +17,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/writ-sandbox/writ/internal/worker/cgroup"
 	"github.com/writ-sandbox/writ/internal/worker/evidence"
 )
 
@@ -65,16 +66,42 @@ func (p *Process) ExecutionDir(sandbox string) string {
 
 // Processes returns a sandbox's host and kernel processes, from the worker's record.
 func (p *Process) Processes(sandbox string) (evidence.Sandbox, error) {
-	var record struct{ Processes evidence.Sandbox }
-	data, err := os.ReadFile(filepath.Join(p.ExecutionDir(sandbox), "record.json"))
+	r, err := readRecord(p.ExecutionDir(sandbox))
+	return r.Processes, err
+}
+
+// Record is what a worker has noted of an execution, or of a pooled sandbox.
+type Record struct {
+	Processes evidence.Sandbox
+	Cgroups   []string
+}
+
+func readRecord(dir string) (r Record, err error) {
+	data, err := os.ReadFile(filepath.Join(dir, "record.json"))
 	if err == nil {
-		err = json.Unmarshal(data, &record)
+		err = json.Unmarshal(data, &r)
 	}
-	return record.Processes, err
+	return r, err
+}
+
+// Pool returns the records of the pooled sandboxes that have booted, and of those that are booting.
+func (p *Process) Pool() (ready, booting []Record) {
+	entries, _ := os.ReadDir(filepath.Join(p.Dir, "pool")) // it may keep none
+	for _, entry := range entries {
+		if r, _ := readRecord(filepath.Join(p.Dir, "pool", entry.Name())); r.Processes.Bridge.PID != 0 {
+			ready = append(ready, r)
+		} else {
+			booting = append(booting, r)
+		}
+	}
+	return ready, booting
 }
 
 // KillHosts ends the sandboxes that a process which has stopped has left running.
 func (p *Process) KillHosts() {
+	for _, r := range slices.Concat(p.Pool()) {
+		_ = cgroup.Remove(r.Cgroups) // their hosts have ended with it
+	}
 	left, _ := os.ReadDir(p.ExecutionDir("")) // it may have had no worker
 	for _, entry := range left {
 		if processes, _ := p.Processes(entry.Name()); processes.Bridge.Exists() {

@@ -71,19 +71,15 @@ func (e *execution) awaitLaunch(ctx context.Context) error {
 }
 
 // launch boots a host and activates it. Until it is released the host dies with this worker, so a crash leaves nothing unrecorded.
-func (w *Worker) launch(ctx context.Context, e *execution, request *pb.StartRequest) error {
-	// Two workers may share a machine, and one of them an execution that it has yet to stop.
-	group := fmt.Sprint("writ-", e.record.Route.Sandbox, "-", e.record.Route.Generation)
-	e.record.Cgroups, e.record.Asks = w.cgroups.Paths(group), request.GetAsks()
-	save := filepath.Join(e.dir, hostDir, layout.SaveDir)
-	if err := errors.Join(os.MkdirAll(save, 0o700), os.Chmod(save, 0o711), e.record.write(e.dir), e.journal.open(e.dir)); err != nil {
-		return err
+func (w *Worker) launch(ctx context.Context, e *execution, request *pb.StartRequest) (err error) {
+	e.record.Asks = request.GetAsks()
+	if pooled := w.takePooled(request); pooled != nil {
+		err = e.inherit(pooled)
+	} else {
+		// Two workers may share a machine, and one of them an execution that it has yet to stop.
+		err = w.build(ctx, e, fmt.Sprint("writ-", e.record.Route.Sandbox, "-", e.record.Route.Generation), request)
 	}
-	verified, err := w.furnish(ctx, e, request)
-	if err == nil {
-		err = w.boot(ctx, e, group, request)
-	}
-	if err = cmp.Or(verified(), err); err != nil {
+	if err != nil {
 		return err
 	}
 	e.record.Activated = true
@@ -95,6 +91,20 @@ func (w *Worker) launch(ctx context.Context, e *execution, request *pb.StartRequ
 		return err
 	}
 	return e.link.Release()
+}
+
+// build makes an execution's directory, and boots a host in it that has no identity.
+func (w *Worker) build(ctx context.Context, e *execution, group string, request *pb.StartRequest) error {
+	e.record.Cgroups = w.cgroups.Paths(group)
+	save := filepath.Join(e.dir, hostDir, layout.SaveDir)
+	if err := errors.Join(os.MkdirAll(save, 0o700), os.Chmod(save, 0o711), e.record.write(e.dir), e.journal.open(e.dir)); err != nil {
+		return err
+	}
+	verified, err := w.furnish(ctx, e, request)
+	if err == nil {
+		err = w.boot(ctx, e, group, request)
+	}
+	return cmp.Or(verified(), err)
 }
 
 func (w *Worker) boot(ctx context.Context, e *execution, group string, request *pb.StartRequest) error {
@@ -165,7 +175,7 @@ func (w *Worker) spawn(e *execution) (int, error) {
 	e.link = link
 	// The host gets none of this process's environment, which may hold secrets.
 	env := []string{"GOMAXPROCS=" + fmt.Sprint(min(runtime.NumCPU(), 4)), "SSL_CERT_FILE=" + os.Getenv("SSL_CERT_FILE")}
-	started, err := os.StartProcess(w.config.HostBinary, []string{"writ-host", e.record.Route.Sandbox}, &os.ProcAttr{
+	started, err := os.StartProcess(w.config.HostBinary, []string{"writ-host", cmp.Or(e.record.Route.Sandbox, "pooled")}, &os.ProcAttr{
 		Dir: "/", Env: env, Sys: HostNamespaces(),
 		Files: []*os.File{log, log, log, bootlink.LinkFD: hostEnd, bootlink.JournalFD: e.journal.file, bootlink.LeaseFD: w.hostsLease},
 	})

@@ -57,6 +57,9 @@ func (w *Worker) Join(ctx context.Context, address string) (err error) {
 	}
 	w.routines.Go(w.keepLease)
 	w.routines.Go(w.listen)
+	if w.config.Pool > 0 {
+		w.routines.Go(w.keepPool)
+	}
 	for _, e := range found {
 		w.routines.Go(func() { w.tend(w.life, e) })
 	}
@@ -148,6 +151,9 @@ func (w *Worker) renew(ctx context.Context, restart bool) error {
 		Session: w.currentSession(), Number: w.member.renewals, KeysVersion: w.keys.Load().set.GetVersion(),
 		HoldsMs: (w.lease.Left() + time.Millisecond - 1).Milliseconds(), Restart: restart, Idle: w.idle(),
 	}
+	if w.config.Pool > 0 {
+		request.Pooled = new(w.pool.size())
+	}
 	asked := lease.Now()
 	answer, err := w.config.Control.Renew(ctx, request)
 	if connect.CodeOf(err) == connect.CodeAborted {
@@ -163,6 +169,7 @@ func (w *Worker) renew(ctx context.Context, restart bool) error {
 	}
 	term := time.Duration(answer.GetLeaseMs()) * time.Millisecond
 	w.lease.Set(asked + term)
+	w.pool.expect(answer.GetUsual())
 	if w.member.term = min(cmp.Or(w.member.term, term), term); w.keys.Load().set.GetVersion() > request.GetKeysVersion() {
 		w.renewEarly() // a rotation waits to hear of it
 	}

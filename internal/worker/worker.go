@@ -32,6 +32,7 @@ const (
 	executionsDir = "executions"
 	retiredDir    = "retired"
 	imagesDir     = "images"
+	poolDir       = "pool"
 	leaseFile     = "lease"
 )
 
@@ -65,7 +66,9 @@ type Config struct {
 	// Unsaved spares the copy of the guest's program that snapshots need, and refuses them.
 	Unsaved bool
 	// Slots is how many executions it takes. Zero means as many as its memory suggests.
-	Slots   int64
+	Slots int64
+	// Pool is how many sandboxes it boots ahead of need, while it has slots for them. Pods and Firecracker have no pool.
+	Pool    int64
 	Control Uplink
 	Shelf   shelf.Shelf
 	Log     *slog.Logger
@@ -83,6 +86,7 @@ type Worker struct {
 	// hostsLease is the lease's file as hosts inherit it.
 	hostsLease *os.File
 	member     member
+	pool       pool
 
 	// life ends at Close, which waits for routines.
 	life     context.Context
@@ -119,6 +123,13 @@ func New(config Config) (*Worker, error) {
 	}
 	w.life, w.end = context.WithCancel(context.Background())
 	w.keys.Store(&keys{})
+	if w.pool.changed = make(chan struct{}, 1); config.Pod != "" || config.Substrate != identity.GVisor {
+		w.config.Pool = 0
+	}
+	left, _ := os.ReadDir(filepath.Join(config.Dir, poolDir)) // there may have been no pool
+	for _, entry := range left {
+		w.clearPooled(filepath.Join(config.Dir, poolDir, entry.Name()))
+	}
 	w.images = &images.Cache{Dir: cmp.Or(config.Images, filepath.Join(config.Dir, imagesDir)), Shelf: config.Shelf}
 	images.Prune(w.images.Dir)
 	if w.lease, w.hostsLease, err = lease.Create(filepath.Join(config.Dir, leaseFile)); err != nil {
@@ -143,6 +154,11 @@ func (w *Worker) recover(dir string) error {
 	if err != nil {
 		// Nothing was started before the record was written, unless the machine has crashed since.
 		return os.RemoveAll(dir)
+	}
+	if r.Route.Sandbox == "" {
+		// It had just been taken from the pool.
+		w.clearPooled(dir)
+		return nil
 	}
 	e := w.newExecution(r)
 	e.journal.offset = unknownOffset

@@ -38,7 +38,7 @@ func (f *Fleet) Renew(ctx context.Context, name string, request *pb.RenewRequest
 		lease = longest
 	}
 	err := f.renewals.record(ctx, f.store, store.Renewal{
-		Worker: name, Session: request.GetSession(), Number: request.GetNumber(), KeysVersion: request.GetKeysVersion(), Restarting: request.GetRestart(),
+		Worker: name, Session: request.GetSession(), Number: request.GetNumber(), KeysVersion: request.GetKeysVersion(), Restarting: request.GetRestart(), Pooled: request.Pooled,
 		// If this answer is lost, it keeps the lease that it has.
 		Least: lease, Most: max(lease, time.Duration(request.GetHoldsMs())*time.Millisecond),
 	})

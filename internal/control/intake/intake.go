@@ -47,6 +47,7 @@ type Intake struct {
 type peer struct {
 	name        string
 	certificate *x509.Certificate
+	draining    bool
 }
 
 type peerKey struct{}
@@ -80,7 +81,7 @@ func (i Intake) authenticated(next http.Handler) http.Handler {
 		case err != nil || worker.Dismissed() || !bytes.Equal(worker.PublicKey, r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo):
 			relay.Fail(w, r, connect.CodeUnauthenticated, errors.New("this worker has been removed or replaced, and must join again with a new token"))
 		default:
-			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), peerKey{}, peer{name, r.TLS.PeerCertificates[0]})))
+			next.ServeHTTP(w, r.WithContext(context.WithValue(r.Context(), peerKey{}, peer{name, r.TLS.PeerCertificates[0], worker.Draining})))
 		}
 	})
 }

@@ -111,7 +111,11 @@ func (i Intake) Renew(ctx context.Context, request *pb.RenewRequest) (*pb.RenewR
 	if err = errors.Join(err, i.endMissing(ctx, worker.name, request.GetSession()), i.Lifecycle.PauseIdle(ctx, worker.name, request.GetIdle())); err != nil {
 		i.Log.Warn("the next renewal will try again", "worker", worker.name, "error", err)
 	}
-	return &pb.RenewResponse{Keys: keys.GrantKeys, Roots: keys.ClusterRoots, LeaseMs: lease.Milliseconds(), Certificates: chain}, nil
+	answer := &pb.RenewResponse{Keys: keys.GrantKeys, Roots: keys.ClusterRoots, LeaseMs: lease.Milliseconds(), Certificates: chain}
+	if request.Pooled != nil && !worker.draining {
+		answer.Usual = i.Lifecycle.UsualStart()
+	}
+	return answer, nil
 }
 
 // Leave takes a pod's execution away while it is being deleted.

@@ -48,6 +48,13 @@ func (d *driver) startRequest(activation *pb.Activation, compiled *terms.Compile
 	return request, err
 }
 
+// UsualStart is the request of a sandbox that asks for nothing, without its identity. Workers boot for it ahead of need.
+func (l *Lifecycle) UsualStart() *pb.StartRequest {
+	request := &pb.StartRequest{RootCertificate: l.Router.Keyring.Keys().Gateway.PEM(), Limits: wireLimits(defaultLimits)}
+	request.Image, request.Defaults = wireRoot(store.Root{})
+	return request
+}
+
 func (d *driver) startExecution(ctx context.Context) error {
 	request, err := d.takeStart(ctx)
 	if err != nil {

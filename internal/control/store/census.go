@@ -18,3 +18,12 @@ func (r Reader) Census(ctx context.Context) ([]Count, error) {
 		UNION ALL SELECT 'pool_pods', '', COALESCE(workers.state, 'starting'), COUNT(*) FROM pods LEFT JOIN workers ON workers.name = pods.name
 			WHERE pods.state = 'spare' GROUP BY workers.state`)
 }
+
+// Pooled counts the sandboxes that are ready in the pools of ready workers.
+func (r Reader) Pooled(ctx context.Context) (count int64, err error) {
+	workers, err := all[Worker](ctx, r, "SELECT * FROM workers WHERE pod = '' AND state = 'ready'")
+	for _, worker := range workers {
+		count += worker.Pooled
+	}
+	return count, err
+}

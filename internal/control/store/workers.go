@@ -47,6 +47,8 @@ type Description struct {
 	Runtime    string   `json:"runtime"`
 	Slots      int64    `json:"slots"`
 	MemoryMB   int64    `json:"memory_mb"`
+	// Pooled is how many sandboxes were ready in its pool at its latest renewal.
+	Pooled int64 `json:"pooled,omitempty"`
 }
 
 func (w *Worker) fields() []any {

@@ -38,8 +38,9 @@ func (t *Telemetry) Scrape(caller access.Caller, to io.Writer) error {
 type census struct{ store *store.Store }
 
 var (
-	databaseUp = prometheus.NewDesc("database_up", "Whether the database could be read.", nil, nil)
-	counted    = map[string]*prometheus.Desc{
+	databaseUp    = prometheus.NewDesc("database_up", "Whether the database could be read.", nil, nil)
+	poolSandboxes = prometheus.NewDesc("pool_sandboxes", "Sandboxes that workers have booted ahead of need.", nil, nil)
+	counted       = map[string]*prometheus.Desc{
 		"sandboxes": prometheus.NewDesc("sandboxes", "Sandboxes that have not ended.", []string{"state", tenantLabel}, nil),
 		"steps":     prometheus.NewDesc("steps", "Steps that are open, or wait for a decision.", []string{"state", tenantLabel}, nil),
 		"workers":   prometheus.NewDesc("workers", "Workers, pods and gates. One that is ready or restarting may hold a lease.", []string{"state"}, nil),
@@ -48,7 +49,7 @@ var (
 )
 
 func (census) Describe(to chan<- *prometheus.Desc) {
-	for _, description := range append(slices.Collect(maps.Values(counted)), databaseUp) {
+	for _, description := range append(slices.Collect(maps.Values(counted)), databaseUp, poolSandboxes) {
 		to <- description
 	}
 }
@@ -60,6 +61,9 @@ func (c census) Collect(to chan<- prometheus.Metric) {
 		up = 0
 	}
 	to <- prometheus.MustNewConstMetric(databaseUp, prometheus.GaugeValue, up)
+	if pooled, err := c.store.Pooled(context.Background()); err == nil {
+		to <- prometheus.MustNewConstMetric(poolSandboxes, prometheus.GaugeValue, float64(pooled))
+	}
 	for _, count := range counts {
 		labels := []string{count.State}
 		if count.Kind == "sandboxes" || count.Kind == "steps" {

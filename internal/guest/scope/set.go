@@ -39,7 +39,7 @@ type Set struct {
 	mu       sync.Mutex
 	open     map[string]*Scope
 	standing *pb.OpenScopeRequest
-	// spare waits for the next step, once there has been one.
+	// spare waits for the next step, or for standing's first command.
 	spare *Scope
 	made  int
 }
@@ -102,6 +102,13 @@ func (set *Set) newScopeLocked(spec *pb.OpenScopeRequest) (*Scope, error) {
 		return nil, errors.Join(err, s.close())
 	}
 	return s, nil
+}
+
+// PrepareSpare starts to make the next scope ahead of need.
+func (set *Set) PrepareSpare() {
+	set.mu.Lock()
+	defer set.mu.Unlock()
+	set.prepareSpareLocked()
 }
 
 func (set *Set) prepareSpareLocked() {
@@ -176,10 +183,6 @@ func (set *Set) Close(step string) error {
 		return nil
 	}
 	err := s.close()
-	time.AfterFunc(cleanupDelay, func() {
-		set.mu.Lock()
-		defer set.mu.Unlock()
-		set.prepareSpareLocked()
-	})
+	time.AfterFunc(cleanupDelay, set.PrepareSpare)
 	return err
 }

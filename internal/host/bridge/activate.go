@@ -21,6 +21,19 @@ import (
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
+// Prepare configures the guest but for its identity. The host still admits nothing, and the guest has no network.
+func (b *Bridge) Prepare(ctx context.Context, _ *pb.PrepareRequest) (*pb.PrepareResponse, error) {
+	b.lifecycle.Lock()
+	defer b.lifecycle.Unlock()
+	if b.claimed {
+		return nil, errClaimed
+	}
+	_, err := b.guest.Configure(ctx, b.config.Settings)
+	return &pb.PrepareResponse{}, err
+}
+
+var errClaimed = errors.New("the host has been activated already")
+
 // Activate takes the host's identity from standing's grant, and connects the gateway.
 // Later it takes a higher attempt and fresh terms, ends a hold, and keeps what is established.
 func (b *Bridge) Activate(ctx context.Context, request *pb.ActivateRequest) (*pb.ActivateResponse, error) {
@@ -40,7 +53,7 @@ func (b *Bridge) Activate(ctx context.Context, request *pb.ActivateRequest) (*pb
 		b.claimed = true
 		answer.GuestIdentity, err = b.begin(ctx, activation, held, steps)
 	case route == nil || !held.Route.Continues(*route):
-		return nil, errors.New("the host has been activated already")
+		return nil, errClaimed
 	case activation.GetTurn() < max(b.heldTurn, b.activatedTurn):
 		return nil, errLate
 	default:

@@ -34,6 +34,8 @@ const (
 // reflection-formatted method names, remove the leading slash and convert the remaining slash to a
 // period.
 const (
+	// HostServicePrepareProcedure is the fully-qualified name of the HostService's Prepare RPC.
+	HostServicePrepareProcedure = "/writ.v1.HostService/Prepare"
 	// HostServiceActivateProcedure is the fully-qualified name of the HostService's Activate RPC.
 	HostServiceActivateProcedure = "/writ.v1.HostService/Activate"
 	// HostServiceSaveProcedure is the fully-qualified name of the HostService's Save RPC.
@@ -57,6 +59,8 @@ const (
 
 // HostServiceClient is a client for the writ.v1.HostService service.
 type HostServiceClient interface {
+	// Prepare has a pooled host's guest do all that needs no identity.
+	Prepare(context.Context, *PrepareRequest) (*PrepareResponse, error)
 	// Activate gives the host its identity. Later it may only raise the attempt, and ends a hold.
 	Activate(context.Context, *ActivateRequest) (*ActivateResponse, error)
 	// Save writes a snapshot's parts to the files that the worker has made for them.
@@ -82,6 +86,12 @@ func NewHostServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 	baseURL = strings.TrimRight(baseURL, "/")
 	hostServiceMethods := File_writ_v1_host_proto.Services().ByName("HostService").Methods()
 	return &hostServiceClient{
+		prepare: connect.NewClient[PrepareRequest, PrepareResponse](
+			httpClient,
+			baseURL+HostServicePrepareProcedure,
+			connect.WithSchema(hostServiceMethods.ByName("Prepare")),
+			connect.WithClientOptions(opts...),
+		),
 		activate: connect.NewClient[ActivateRequest, ActivateResponse](
 			httpClient,
 			baseURL+HostServiceActivateProcedure,
@@ -129,6 +139,7 @@ func NewHostServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 
 // hostServiceClient implements HostServiceClient.
 type hostServiceClient struct {
+	prepare      *connect.Client[PrepareRequest, PrepareResponse]
 	activate     *connect.Client[ActivateRequest, ActivateResponse]
 	save         *connect.Client[SaveRequest, HostSaveResponse]
 	retain       *connect.Client[RetainRequest, RetainResponse]
@@ -136,6 +147,15 @@ type hostServiceClient struct {
 	awaitJournal *connect.Client[AwaitJournalRequest, AwaitJournalResponse]
 	asks         *connect.Client[AsksRequest, Ask]
 	reply        *connect.Client[Answer, ReplyResponse]
+}
+
+// Prepare calls writ.v1.HostService.Prepare.
+func (c *hostServiceClient) Prepare(ctx context.Context, req *PrepareRequest) (*PrepareResponse, error) {
+	response, err := c.prepare.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
 }
 
 // Activate calls writ.v1.HostService.Activate.
@@ -199,6 +219,8 @@ func (c *hostServiceClient) Reply(ctx context.Context, req *Answer) (*ReplyRespo
 
 // HostServiceHandler is an implementation of the writ.v1.HostService service.
 type HostServiceHandler interface {
+	// Prepare has a pooled host's guest do all that needs no identity.
+	Prepare(context.Context, *PrepareRequest) (*PrepareResponse, error)
 	// Activate gives the host its identity. Later it may only raise the attempt, and ends a hold.
 	Activate(context.Context, *ActivateRequest) (*ActivateResponse, error)
 	// Save writes a snapshot's parts to the files that the worker has made for them.
@@ -220,6 +242,12 @@ type HostServiceHandler interface {
 // and JSON codecs. They also support gzip compression.
 func NewHostServiceHandler(svc HostServiceHandler, opts ...connect.HandlerOption) (string, http.Handler) {
 	hostServiceMethods := File_writ_v1_host_proto.Services().ByName("HostService").Methods()
+	hostServicePrepareHandler := connect.NewUnaryHandlerSimple(
+		HostServicePrepareProcedure,
+		svc.Prepare,
+		connect.WithSchema(hostServiceMethods.ByName("Prepare")),
+		connect.WithHandlerOptions(opts...),
+	)
 	hostServiceActivateHandler := connect.NewUnaryHandlerSimple(
 		HostServiceActivateProcedure,
 		svc.Activate,
@@ -264,6 +292,8 @@ func NewHostServiceHandler(svc HostServiceHandler, opts ...connect.HandlerOption
 	)
 	return "/writ.v1.HostService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
+		case HostServicePrepareProcedure:
+			hostServicePrepareHandler.ServeHTTP(w, r)
 		case HostServiceActivateProcedure:
 			hostServiceActivateHandler.ServeHTTP(w, r)
 		case HostServiceSaveProcedure:
@@ -286,6 +316,10 @@ func NewHostServiceHandler(svc HostServiceHandler, opts ...connect.HandlerOption
 
 // UnimplementedHostServiceHandler returns CodeUnimplemented from all methods.
 type UnimplementedHostServiceHandler struct{}
+
+func (UnimplementedHostServiceHandler) Prepare(context.Context, *PrepareRequest) (*PrepareResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.HostService.Prepare is not implemented"))
+}
 
 func (UnimplementedHostServiceHandler) Activate(context.Context, *ActivateRequest) (*ActivateResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.HostService.Activate is not implemented"))

@@ -484,6 +484,78 @@ func (x *Limits) GetDiskBytes() int64 {
 	return 0
 }
 
+type PrepareRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrepareRequest) Reset() {
+	*x = PrepareRequest{}
+	mi := &file_writ_v1_host_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrepareRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrepareRequest) ProtoMessage() {}
+
+func (x *PrepareRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrepareRequest.ProtoReflect.Descriptor instead.
+func (*PrepareRequest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{5}
+}
+
+type PrepareResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PrepareResponse) Reset() {
+	*x = PrepareResponse{}
+	mi := &file_writ_v1_host_proto_msgTypes[6]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PrepareResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PrepareResponse) ProtoMessage() {}
+
+func (x *PrepareResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[6]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PrepareResponse.ProtoReflect.Descriptor instead.
+func (*PrepareResponse) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{6}
+}
+
 type SaveRequest struct {
 	state    protoimpl.MessageState `protogen:"open.v1"`
 	Snapshot string                 `protobuf:"bytes,1,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
@@ -497,7 +569,7 @@ type SaveRequest struct {
 
 func (x *SaveRequest) Reset() {
 	*x = SaveRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[5]
+	mi := &file_writ_v1_host_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -509,7 +581,7 @@ func (x *SaveRequest) String() string {
 func (*SaveRequest) ProtoMessage() {}
 
 func (x *SaveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[5]
+	mi := &file_writ_v1_host_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -522,7 +594,7 @@ func (x *SaveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveRequest.ProtoReflect.Descriptor instead.
 func (*SaveRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{5}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *SaveRequest) GetSnapshot() string {
@@ -554,7 +626,7 @@ type HostSaveResponse struct {
 
 func (x *HostSaveResponse) Reset() {
 	*x = HostSaveResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[6]
+	mi := &file_writ_v1_host_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -566,7 +638,7 @@ func (x *HostSaveResponse) String() string {
 func (*HostSaveResponse) ProtoMessage() {}
 
 func (x *HostSaveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[6]
+	mi := &file_writ_v1_host_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -579,7 +651,7 @@ func (x *HostSaveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use HostSaveResponse.ProtoReflect.Descriptor instead.
 func (*HostSaveResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{6}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{8}
 }
 
 type RetainRequest struct {
@@ -593,7 +665,7 @@ type RetainRequest struct {
 
 func (x *RetainRequest) Reset() {
 	*x = RetainRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[7]
+	mi := &file_writ_v1_host_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -605,7 +677,7 @@ func (x *RetainRequest) String() string {
 func (*RetainRequest) ProtoMessage() {}
 
 func (x *RetainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[7]
+	mi := &file_writ_v1_host_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -618,7 +690,7 @@ func (x *RetainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetainRequest.ProtoReflect.Descriptor instead.
 func (*RetainRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{7}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *RetainRequest) GetSteps() []string {
@@ -643,7 +715,7 @@ type RetainResponse struct {
 
 func (x *RetainResponse) Reset() {
 	*x = RetainResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[8]
+	mi := &file_writ_v1_host_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -655,7 +727,7 @@ func (x *RetainResponse) String() string {
 func (*RetainResponse) ProtoMessage() {}
 
 func (x *RetainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[8]
+	mi := &file_writ_v1_host_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -668,7 +740,7 @@ func (x *RetainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RetainResponse.ProtoReflect.Descriptor instead.
 func (*RetainResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{8}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{10}
 }
 
 type AsksRequest struct {
@@ -679,7 +751,7 @@ type AsksRequest struct {
 
 func (x *AsksRequest) Reset() {
 	*x = AsksRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[9]
+	mi := &file_writ_v1_host_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -691,7 +763,7 @@ func (x *AsksRequest) String() string {
 func (*AsksRequest) ProtoMessage() {}
 
 func (x *AsksRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[9]
+	mi := &file_writ_v1_host_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -704,7 +776,7 @@ func (x *AsksRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AsksRequest.ProtoReflect.Descriptor instead.
 func (*AsksRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{9}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{11}
 }
 
 type Ask struct {
@@ -726,7 +798,7 @@ type Ask struct {
 
 func (x *Ask) Reset() {
 	*x = Ask{}
-	mi := &file_writ_v1_host_proto_msgTypes[10]
+	mi := &file_writ_v1_host_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -738,7 +810,7 @@ func (x *Ask) String() string {
 func (*Ask) ProtoMessage() {}
 
 func (x *Ask) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[10]
+	mi := &file_writ_v1_host_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -751,7 +823,7 @@ func (x *Ask) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Ask.ProtoReflect.Descriptor instead.
 func (*Ask) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{10}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Ask) GetId() uint64 {
@@ -869,7 +941,7 @@ type Held struct {
 
 func (x *Held) Reset() {
 	*x = Held{}
-	mi := &file_writ_v1_host_proto_msgTypes[11]
+	mi := &file_writ_v1_host_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -881,7 +953,7 @@ func (x *Held) String() string {
 func (*Held) ProtoMessage() {}
 
 func (x *Held) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[11]
+	mi := &file_writ_v1_host_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -894,7 +966,7 @@ func (x *Held) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Held.ProtoReflect.Descriptor instead.
 func (*Held) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{11}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Held) GetCommand() string {
@@ -926,7 +998,7 @@ type Answer struct {
 
 func (x *Answer) Reset() {
 	*x = Answer{}
-	mi := &file_writ_v1_host_proto_msgTypes[12]
+	mi := &file_writ_v1_host_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -938,7 +1010,7 @@ func (x *Answer) String() string {
 func (*Answer) ProtoMessage() {}
 
 func (x *Answer) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[12]
+	mi := &file_writ_v1_host_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -951,7 +1023,7 @@ func (x *Answer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Answer.ProtoReflect.Descriptor instead.
 func (*Answer) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{12}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Answer) GetId() uint64 {
@@ -997,7 +1069,7 @@ type ReplyResponse struct {
 
 func (x *ReplyResponse) Reset() {
 	*x = ReplyResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[13]
+	mi := &file_writ_v1_host_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1009,7 +1081,7 @@ func (x *ReplyResponse) String() string {
 func (*ReplyResponse) ProtoMessage() {}
 
 func (x *ReplyResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[13]
+	mi := &file_writ_v1_host_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1022,7 +1094,7 @@ func (x *ReplyResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ReplyResponse.ProtoReflect.Descriptor instead.
 func (*ReplyResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{13}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{15}
 }
 
 type KeySet struct {
@@ -1035,7 +1107,7 @@ type KeySet struct {
 
 func (x *KeySet) Reset() {
 	*x = KeySet{}
-	mi := &file_writ_v1_host_proto_msgTypes[14]
+	mi := &file_writ_v1_host_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1047,7 +1119,7 @@ func (x *KeySet) String() string {
 func (*KeySet) ProtoMessage() {}
 
 func (x *KeySet) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[14]
+	mi := &file_writ_v1_host_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1060,7 +1132,7 @@ func (x *KeySet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeySet.ProtoReflect.Descriptor instead.
 func (*KeySet) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{14}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *KeySet) GetVersion() int64 {
@@ -1091,7 +1163,7 @@ type Holding struct {
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_writ_v1_host_proto_msgTypes[15]
+	mi := &file_writ_v1_host_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1103,7 +1175,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[15]
+	mi := &file_writ_v1_host_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1116,7 +1188,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{15}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Holding) GetGrant() string {
@@ -1149,7 +1221,7 @@ type Headers struct {
 
 func (x *Headers) Reset() {
 	*x = Headers{}
-	mi := &file_writ_v1_host_proto_msgTypes[16]
+	mi := &file_writ_v1_host_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1161,7 +1233,7 @@ func (x *Headers) String() string {
 func (*Headers) ProtoMessage() {}
 
 func (x *Headers) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[16]
+	mi := &file_writ_v1_host_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1174,7 +1246,7 @@ func (x *Headers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Headers.ProtoReflect.Descriptor instead.
 func (*Headers) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{16}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Headers) GetValues() map[string]string {
@@ -1194,7 +1266,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_writ_v1_host_proto_msgTypes[17]
+	mi := &file_writ_v1_host_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1206,7 +1278,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[17]
+	mi := &file_writ_v1_host_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1219,7 +1291,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{17}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Credential) GetHeader() string {
@@ -1251,7 +1323,7 @@ type Activation struct {
 
 func (x *Activation) Reset() {
 	*x = Activation{}
-	mi := &file_writ_v1_host_proto_msgTypes[18]
+	mi := &file_writ_v1_host_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1263,7 +1335,7 @@ func (x *Activation) String() string {
 func (*Activation) ProtoMessage() {}
 
 func (x *Activation) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[18]
+	mi := &file_writ_v1_host_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1276,7 +1348,7 @@ func (x *Activation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activation.ProtoReflect.Descriptor instead.
 func (*Activation) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{18}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Activation) GetStanding() *Holding {
@@ -1324,7 +1396,7 @@ type ActivateRequest struct {
 
 func (x *ActivateRequest) Reset() {
 	*x = ActivateRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[19]
+	mi := &file_writ_v1_host_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1336,7 +1408,7 @@ func (x *ActivateRequest) String() string {
 func (*ActivateRequest) ProtoMessage() {}
 
 func (x *ActivateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[19]
+	mi := &file_writ_v1_host_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1349,7 +1421,7 @@ func (x *ActivateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivateRequest.ProtoReflect.Descriptor instead.
 func (*ActivateRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{19}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ActivateRequest) GetKeys() *KeySet {
@@ -1376,7 +1448,7 @@ type ActivateResponse struct {
 
 func (x *ActivateResponse) Reset() {
 	*x = ActivateResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[20]
+	mi := &file_writ_v1_host_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1388,7 +1460,7 @@ func (x *ActivateResponse) String() string {
 func (*ActivateResponse) ProtoMessage() {}
 
 func (x *ActivateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[20]
+	mi := &file_writ_v1_host_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1401,7 +1473,7 @@ func (x *ActivateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivateResponse.ProtoReflect.Descriptor instead.
 func (*ActivateResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{20}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ActivateResponse) GetGuestIdentity() string {
@@ -1419,7 +1491,7 @@ type SetKeysResponse struct {
 
 func (x *SetKeysResponse) Reset() {
 	*x = SetKeysResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[21]
+	mi := &file_writ_v1_host_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1503,7 @@ func (x *SetKeysResponse) String() string {
 func (*SetKeysResponse) ProtoMessage() {}
 
 func (x *SetKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[21]
+	mi := &file_writ_v1_host_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1516,7 @@ func (x *SetKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetKeysResponse.ProtoReflect.Descriptor instead.
 func (*SetKeysResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{21}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{23}
 }
 
 type AwaitJournalRequest struct {
@@ -1456,7 +1528,7 @@ type AwaitJournalRequest struct {
 
 func (x *AwaitJournalRequest) Reset() {
 	*x = AwaitJournalRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[22]
+	mi := &file_writ_v1_host_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1468,7 +1540,7 @@ func (x *AwaitJournalRequest) String() string {
 func (*AwaitJournalRequest) ProtoMessage() {}
 
 func (x *AwaitJournalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[22]
+	mi := &file_writ_v1_host_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1481,7 +1553,7 @@ func (x *AwaitJournalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitJournalRequest.ProtoReflect.Descriptor instead.
 func (*AwaitJournalRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{22}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *AwaitJournalRequest) GetOffset() int64 {
@@ -1499,7 +1571,7 @@ type AwaitJournalResponse struct {
 
 func (x *AwaitJournalResponse) Reset() {
 	*x = AwaitJournalResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[23]
+	mi := &file_writ_v1_host_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1511,7 +1583,7 @@ func (x *AwaitJournalResponse) String() string {
 func (*AwaitJournalResponse) ProtoMessage() {}
 
 func (x *AwaitJournalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[23]
+	mi := &file_writ_v1_host_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1524,7 +1596,7 @@ func (x *AwaitJournalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitJournalResponse.ProtoReflect.Descriptor instead.
 func (*AwaitJournalResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{23}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{25}
 }
 
 type OpenResponse struct {
@@ -1535,7 +1607,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[24]
+	mi := &file_writ_v1_host_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1547,7 +1619,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[24]
+	mi := &file_writ_v1_host_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1560,7 +1632,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{24}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{26}
 }
 
 type CloseRequest struct {
@@ -1571,7 +1643,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[25]
+	mi := &file_writ_v1_host_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1583,7 +1655,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[25]
+	mi := &file_writ_v1_host_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1596,7 +1668,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{25}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{27}
 }
 
 type CloseResponse struct {
@@ -1607,7 +1679,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[26]
+	mi := &file_writ_v1_host_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1691,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[26]
+	mi := &file_writ_v1_host_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1704,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{26}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{28}
 }
 
 var File_writ_v1_host_proto protoreflect.FileDescriptor
@@ -1678,7 +1750,9 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1c\n" +
 	"\tprocesses\x18\x03 \x01(\x03R\tprocesses\x12\x1d\n" +
 	"\n" +
-	"disk_bytes\x18\x04 \x01(\x03R\tdiskBytes\"Q\n" +
+	"disk_bytes\x18\x04 \x01(\x03R\tdiskBytes\"\x10\n" +
+	"\x0ePrepareRequest\"\x11\n" +
+	"\x0fPrepareResponse\"Q\n" +
 	"\vSaveRequest\x12\x1a\n" +
 	"\bsnapshot\x18\x01 \x01(\tR\bsnapshot\x12\x12\n" +
 	"\x04hold\x18\x02 \x01(\bR\x04hold\x12\x12\n" +
@@ -1760,8 +1834,9 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\x06Origin\x12\x13\n" +
 	"\x0fORIGIN_TEMPLATE\x10\x00\x12\x11\n" +
 	"\rORIGIN_MEMORY\x10\x01\x12\x10\n" +
-	"\fORIGIN_FILES\x10\x022\xa5\x03\n" +
-	"\vHostService\x12?\n" +
+	"\fORIGIN_FILES\x10\x022\xe3\x03\n" +
+	"\vHostService\x12<\n" +
+	"\aPrepare\x12\x17.writ.v1.PrepareRequest\x1a\x18.writ.v1.PrepareResponse\x12?\n" +
 	"\bActivate\x12\x18.writ.v1.ActivateRequest\x1a\x19.writ.v1.ActivateResponse\x127\n" +
 	"\x04Save\x12\x14.writ.v1.SaveRequest\x1a\x19.writ.v1.HostSaveResponse\x129\n" +
 	"\x06Retain\x12\x16.writ.v1.RetainRequest\x1a\x17.writ.v1.RetainResponse\x124\n" +
@@ -1786,7 +1861,7 @@ func file_writ_v1_host_proto_rawDescGZIP() []byte {
 }
 
 var file_writ_v1_host_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_writ_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 32)
+var file_writ_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_writ_v1_host_proto_goTypes = []any{
 	(Origin)(0),                  // 0: writ.v1.Origin
 	(*Boot)(nil),                 // 1: writ.v1.Boot
@@ -1794,74 +1869,78 @@ var file_writ_v1_host_proto_goTypes = []any{
 	(*StepState)(nil),            // 3: writ.v1.StepState
 	(*Booted)(nil),               // 4: writ.v1.Booted
 	(*Limits)(nil),               // 5: writ.v1.Limits
-	(*SaveRequest)(nil),          // 6: writ.v1.SaveRequest
-	(*HostSaveResponse)(nil),     // 7: writ.v1.HostSaveResponse
-	(*RetainRequest)(nil),        // 8: writ.v1.RetainRequest
-	(*RetainResponse)(nil),       // 9: writ.v1.RetainResponse
-	(*AsksRequest)(nil),          // 10: writ.v1.AsksRequest
-	(*Ask)(nil),                  // 11: writ.v1.Ask
-	(*Held)(nil),                 // 12: writ.v1.Held
-	(*Answer)(nil),               // 13: writ.v1.Answer
-	(*ReplyResponse)(nil),        // 14: writ.v1.ReplyResponse
-	(*KeySet)(nil),               // 15: writ.v1.KeySet
-	(*Holding)(nil),              // 16: writ.v1.Holding
-	(*Headers)(nil),              // 17: writ.v1.Headers
-	(*Credential)(nil),           // 18: writ.v1.Credential
-	(*Activation)(nil),           // 19: writ.v1.Activation
-	(*ActivateRequest)(nil),      // 20: writ.v1.ActivateRequest
-	(*ActivateResponse)(nil),     // 21: writ.v1.ActivateResponse
-	(*SetKeysResponse)(nil),      // 22: writ.v1.SetKeysResponse
-	(*AwaitJournalRequest)(nil),  // 23: writ.v1.AwaitJournalRequest
-	(*AwaitJournalResponse)(nil), // 24: writ.v1.AwaitJournalResponse
-	(*OpenResponse)(nil),         // 25: writ.v1.OpenResponse
-	(*CloseRequest)(nil),         // 26: writ.v1.CloseRequest
-	(*CloseResponse)(nil),        // 27: writ.v1.CloseResponse
-	nil,                          // 28: writ.v1.Boot.ToolsEntry
-	nil,                          // 29: writ.v1.Holding.CredentialsEntry
-	nil,                          // 30: writ.v1.Holding.HeadersEntry
-	nil,                          // 31: writ.v1.Headers.ValuesEntry
-	nil,                          // 32: writ.v1.Activation.StepsEntry
-	(*Mount)(nil),                // 33: writ.v1.Mount
-	(*Defaults)(nil),             // 34: writ.v1.Defaults
+	(*PrepareRequest)(nil),       // 6: writ.v1.PrepareRequest
+	(*PrepareResponse)(nil),      // 7: writ.v1.PrepareResponse
+	(*SaveRequest)(nil),          // 8: writ.v1.SaveRequest
+	(*HostSaveResponse)(nil),     // 9: writ.v1.HostSaveResponse
+	(*RetainRequest)(nil),        // 10: writ.v1.RetainRequest
+	(*RetainResponse)(nil),       // 11: writ.v1.RetainResponse
+	(*AsksRequest)(nil),          // 12: writ.v1.AsksRequest
+	(*Ask)(nil),                  // 13: writ.v1.Ask
+	(*Held)(nil),                 // 14: writ.v1.Held
+	(*Answer)(nil),               // 15: writ.v1.Answer
+	(*ReplyResponse)(nil),        // 16: writ.v1.ReplyResponse
+	(*KeySet)(nil),               // 17: writ.v1.KeySet
+	(*Holding)(nil),              // 18: writ.v1.Holding
+	(*Headers)(nil),              // 19: writ.v1.Headers
+	(*Credential)(nil),           // 20: writ.v1.Credential
+	(*Activation)(nil),           // 21: writ.v1.Activation
+	(*ActivateRequest)(nil),      // 22: writ.v1.ActivateRequest
+	(*ActivateResponse)(nil),     // 23: writ.v1.ActivateResponse
+	(*SetKeysResponse)(nil),      // 24: writ.v1.SetKeysResponse
+	(*AwaitJournalRequest)(nil),  // 25: writ.v1.AwaitJournalRequest
+	(*AwaitJournalResponse)(nil), // 26: writ.v1.AwaitJournalResponse
+	(*OpenResponse)(nil),         // 27: writ.v1.OpenResponse
+	(*CloseRequest)(nil),         // 28: writ.v1.CloseRequest
+	(*CloseResponse)(nil),        // 29: writ.v1.CloseResponse
+	nil,                          // 30: writ.v1.Boot.ToolsEntry
+	nil,                          // 31: writ.v1.Holding.CredentialsEntry
+	nil,                          // 32: writ.v1.Holding.HeadersEntry
+	nil,                          // 33: writ.v1.Headers.ValuesEntry
+	nil,                          // 34: writ.v1.Activation.StepsEntry
+	(*Mount)(nil),                // 35: writ.v1.Mount
+	(*Defaults)(nil),             // 36: writ.v1.Defaults
 }
 var file_writ_v1_host_proto_depIdxs = []int32{
 	5,  // 0: writ.v1.Boot.limits:type_name -> writ.v1.Limits
-	33, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
+	35, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
 	0,  // 2: writ.v1.Boot.origin:type_name -> writ.v1.Origin
-	34, // 3: writ.v1.Boot.defaults:type_name -> writ.v1.Defaults
-	28, // 4: writ.v1.Boot.tools:type_name -> writ.v1.Boot.ToolsEntry
+	36, // 3: writ.v1.Boot.defaults:type_name -> writ.v1.Defaults
+	30, // 4: writ.v1.Boot.tools:type_name -> writ.v1.Boot.ToolsEntry
 	3,  // 5: writ.v1.HostState.steps:type_name -> writ.v1.StepState
-	12, // 6: writ.v1.Ask.held:type_name -> writ.v1.Held
-	29, // 7: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
-	30, // 8: writ.v1.Holding.headers:type_name -> writ.v1.Holding.HeadersEntry
-	31, // 9: writ.v1.Headers.values:type_name -> writ.v1.Headers.ValuesEntry
-	16, // 10: writ.v1.Activation.standing:type_name -> writ.v1.Holding
-	32, // 11: writ.v1.Activation.steps:type_name -> writ.v1.Activation.StepsEntry
-	15, // 12: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
-	19, // 13: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
-	18, // 14: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
-	17, // 15: writ.v1.Holding.HeadersEntry.value:type_name -> writ.v1.Headers
-	16, // 16: writ.v1.Activation.StepsEntry.value:type_name -> writ.v1.Holding
-	20, // 17: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
-	6,  // 18: writ.v1.HostService.Save:input_type -> writ.v1.SaveRequest
-	8,  // 19: writ.v1.HostService.Retain:input_type -> writ.v1.RetainRequest
-	15, // 20: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
-	23, // 21: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
-	10, // 22: writ.v1.HostService.Asks:input_type -> writ.v1.AsksRequest
-	13, // 23: writ.v1.HostService.Reply:input_type -> writ.v1.Answer
-	16, // 24: writ.v1.StepService.Open:input_type -> writ.v1.Holding
-	26, // 25: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
-	21, // 26: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
-	7,  // 27: writ.v1.HostService.Save:output_type -> writ.v1.HostSaveResponse
-	9,  // 28: writ.v1.HostService.Retain:output_type -> writ.v1.RetainResponse
-	22, // 29: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
-	24, // 30: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
-	11, // 31: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
-	14, // 32: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
-	25, // 33: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
-	27, // 34: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
-	26, // [26:35] is the sub-list for method output_type
-	17, // [17:26] is the sub-list for method input_type
+	14, // 6: writ.v1.Ask.held:type_name -> writ.v1.Held
+	31, // 7: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
+	32, // 8: writ.v1.Holding.headers:type_name -> writ.v1.Holding.HeadersEntry
+	33, // 9: writ.v1.Headers.values:type_name -> writ.v1.Headers.ValuesEntry
+	18, // 10: writ.v1.Activation.standing:type_name -> writ.v1.Holding
+	34, // 11: writ.v1.Activation.steps:type_name -> writ.v1.Activation.StepsEntry
+	17, // 12: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
+	21, // 13: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
+	20, // 14: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
+	19, // 15: writ.v1.Holding.HeadersEntry.value:type_name -> writ.v1.Headers
+	18, // 16: writ.v1.Activation.StepsEntry.value:type_name -> writ.v1.Holding
+	6,  // 17: writ.v1.HostService.Prepare:input_type -> writ.v1.PrepareRequest
+	22, // 18: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
+	8,  // 19: writ.v1.HostService.Save:input_type -> writ.v1.SaveRequest
+	10, // 20: writ.v1.HostService.Retain:input_type -> writ.v1.RetainRequest
+	17, // 21: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
+	25, // 22: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
+	12, // 23: writ.v1.HostService.Asks:input_type -> writ.v1.AsksRequest
+	15, // 24: writ.v1.HostService.Reply:input_type -> writ.v1.Answer
+	18, // 25: writ.v1.StepService.Open:input_type -> writ.v1.Holding
+	28, // 26: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
+	7,  // 27: writ.v1.HostService.Prepare:output_type -> writ.v1.PrepareResponse
+	23, // 28: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
+	9,  // 29: writ.v1.HostService.Save:output_type -> writ.v1.HostSaveResponse
+	11, // 30: writ.v1.HostService.Retain:output_type -> writ.v1.RetainResponse
+	24, // 31: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
+	26, // 32: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
+	13, // 33: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
+	16, // 34: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
+	27, // 35: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
+	29, // 36: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
+	27, // [27:37] is the sub-list for method output_type
+	17, // [17:27] is the sub-list for method input_type
 	17, // [17:17] is the sub-list for extension type_name
 	17, // [17:17] is the sub-list for extension extendee
 	0,  // [0:17] is the sub-list for field type_name
@@ -1873,7 +1952,7 @@ func file_writ_v1_host_proto_init() {
 		return
 	}
 	file_writ_v1_guest_proto_init()
-	file_writ_v1_host_proto_msgTypes[10].OneofWrappers = []any{
+	file_writ_v1_host_proto_msgTypes[12].OneofWrappers = []any{
 		(*Ask_Spend)(nil),
 		(*Ask_Held)(nil),
 		(*Ask_Open)(nil),
@@ -1886,7 +1965,7 @@ func file_writ_v1_host_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_host_proto_rawDesc), len(file_writ_v1_host_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   32,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -992,7 +992,9 @@ type RenewRequest struct {
 	Restart bool    `protobuf:"varint,4,opt,name=restart,proto3" json:"restart,omitempty"`
 	Idle    []*Idle `protobuf:"bytes,5,rep,name=idle,proto3" json:"idle,omitempty"`
 	// Rises with each request, so that a late one cannot shorten the lease on record.
-	Number        int64 `protobuf:"varint,6,opt,name=number,proto3" json:"number,omitempty"`
+	Number int64 `protobuf:"varint,6,opt,name=number,proto3" json:"number,omitempty"`
+	// How many sandboxes are ready in its pool. Unset if it keeps none.
+	Pooled        *int64 `protobuf:"varint,7,opt,name=pooled,proto3,oneof" json:"pooled,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1069,6 +1071,13 @@ func (x *RenewRequest) GetNumber() int64 {
 	return 0
 }
 
+func (x *RenewRequest) GetPooled() int64 {
+	if x != nil && x.Pooled != nil {
+		return *x.Pooled
+	}
+	return 0
+}
+
 type Idle struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Execution     *Execution             `protobuf:"bytes,1,opt,name=execution,proto3" json:"execution,omitempty"`
@@ -1129,7 +1138,9 @@ type RenewResponse struct {
 	// A new chain for the worker's key, once the old one is half spent.
 	Certificates [][]byte `protobuf:"bytes,3,rep,name=certificates,proto3" json:"certificates,omitempty"`
 	// The roots that the worker is to trust from now on, in DER, one after another.
-	Roots         []byte `protobuf:"bytes,4,opt,name=roots,proto3" json:"roots,omitempty"`
+	Roots []byte `protobuf:"bytes,4,opt,name=roots,proto3" json:"roots,omitempty"`
+	// What a worker's pool is to be ready for. It has no activation.
+	Usual         *StartRequest `protobuf:"bytes,5,opt,name=usual,proto3" json:"usual,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1188,6 +1199,13 @@ func (x *RenewResponse) GetCertificates() [][]byte {
 func (x *RenewResponse) GetRoots() []byte {
 	if x != nil {
 		return x.Roots
+	}
+	return nil
+}
+
+func (x *RenewResponse) GetUsual() *StartRequest {
+	if x != nil {
+		return x.Usual
 	}
 	return nil
 }
@@ -1592,22 +1610,25 @@ const file_writ_v1_worker_proto_rawDesc = "" +
 	"\x06Wanted\x120\n" +
 	"\texecution\x18\x01 \x01(\v2\x12.writ.v1.ExecutionR\texecution\x12\x14\n" +
 	"\x05steps\x18\x02 \x03(\tR\x05steps\x12\x14\n" +
-	"\x05ended\x18\x03 \x03(\tR\x05ended\"\xbb\x01\n" +
+	"\x05ended\x18\x03 \x03(\tR\x05ended\"\xe3\x01\n" +
 	"\fRenewRequest\x12\x18\n" +
 	"\asession\x18\x01 \x01(\x03R\asession\x12!\n" +
 	"\fkeys_version\x18\x02 \x01(\x03R\vkeysVersion\x12\x19\n" +
 	"\bholds_ms\x18\x03 \x01(\x03R\aholdsMs\x12\x18\n" +
 	"\arestart\x18\x04 \x01(\bR\arestart\x12!\n" +
 	"\x04idle\x18\x05 \x03(\v2\r.writ.v1.IdleR\x04idle\x12\x16\n" +
-	"\x06number\x18\x06 \x01(\x03R\x06number\"R\n" +
+	"\x06number\x18\x06 \x01(\x03R\x06number\x12\x1b\n" +
+	"\x06pooled\x18\a \x01(\x03H\x00R\x06pooled\x88\x01\x01B\t\n" +
+	"\a_pooled\"R\n" +
 	"\x04Idle\x120\n" +
 	"\texecution\x18\x01 \x01(\v2\x12.writ.v1.ExecutionR\texecution\x12\x18\n" +
-	"\aseconds\x18\x02 \x01(\x03R\aseconds\"\x89\x01\n" +
+	"\aseconds\x18\x02 \x01(\x03R\aseconds\"\xb6\x01\n" +
 	"\rRenewResponse\x12#\n" +
 	"\x04keys\x18\x01 \x01(\v2\x0f.writ.v1.KeySetR\x04keys\x12\x19\n" +
 	"\blease_ms\x18\x02 \x01(\x03R\aleaseMs\x12\"\n" +
 	"\fcertificates\x18\x03 \x03(\fR\fcertificates\x12\x14\n" +
-	"\x05roots\x18\x04 \x01(\fR\x05roots\"2\n" +
+	"\x05roots\x18\x04 \x01(\fR\x05roots\x12+\n" +
+	"\x05usual\x18\x05 \x01(\v2\x15.writ.v1.StartRequestR\x05usual\"2\n" +
 	"\rListenRequest\x12!\n" +
 	"\fkeys_version\x18\x01 \x01(\x03R\vkeysVersion\"*\n" +
 	"\x0eListenResponse\x12\x18\n" +
@@ -1709,39 +1730,40 @@ var file_writ_v1_worker_proto_depIdxs = []int32{
 	18, // 13: writ.v1.RenewRequest.idle:type_name -> writ.v1.Idle
 	13, // 14: writ.v1.Idle.execution:type_name -> writ.v1.Execution
 	31, // 15: writ.v1.RenewResponse.keys:type_name -> writ.v1.KeySet
-	13, // 16: writ.v1.ReportRequest.execution:type_name -> writ.v1.Execution
-	23, // 17: writ.v1.ReportRequest.ending:type_name -> writ.v1.Ending
-	13, // 18: writ.v1.ConsultRequest.execution:type_name -> writ.v1.Execution
-	32, // 19: writ.v1.ConsultRequest.ask:type_name -> writ.v1.Ask
-	2,  // 20: writ.v1.WorkerService.Start:input_type -> writ.v1.StartRequest
-	26, // 21: writ.v1.WorkerService.Activate:input_type -> writ.v1.Activation
-	33, // 22: writ.v1.WorkerService.Save:input_type -> writ.v1.SaveRequest
-	5,  // 23: writ.v1.WorkerService.Stop:input_type -> writ.v1.StopRequest
-	7,  // 24: writ.v1.WorkerService.Flush:input_type -> writ.v1.FlushRequest
-	11, // 25: writ.v1.ControlService.Join:input_type -> writ.v1.JoinRequest
-	14, // 26: writ.v1.ControlService.Register:input_type -> writ.v1.RegisterRequest
-	17, // 27: writ.v1.ControlService.Renew:input_type -> writ.v1.RenewRequest
-	20, // 28: writ.v1.ControlService.Listen:input_type -> writ.v1.ListenRequest
-	22, // 29: writ.v1.ControlService.Report:input_type -> writ.v1.ReportRequest
-	25, // 30: writ.v1.ControlService.Consult:input_type -> writ.v1.ConsultRequest
-	9,  // 31: writ.v1.ControlService.Leave:input_type -> writ.v1.LeaveRequest
-	4,  // 32: writ.v1.WorkerService.Start:output_type -> writ.v1.StartResponse
-	4,  // 33: writ.v1.WorkerService.Activate:output_type -> writ.v1.StartResponse
-	0,  // 34: writ.v1.WorkerService.Save:output_type -> writ.v1.Manifest
-	6,  // 35: writ.v1.WorkerService.Stop:output_type -> writ.v1.StopResponse
-	8,  // 36: writ.v1.WorkerService.Flush:output_type -> writ.v1.FlushResponse
-	12, // 37: writ.v1.ControlService.Join:output_type -> writ.v1.JoinResponse
-	15, // 38: writ.v1.ControlService.Register:output_type -> writ.v1.RegisterResponse
-	19, // 39: writ.v1.ControlService.Renew:output_type -> writ.v1.RenewResponse
-	21, // 40: writ.v1.ControlService.Listen:output_type -> writ.v1.ListenResponse
-	24, // 41: writ.v1.ControlService.Report:output_type -> writ.v1.ReportResponse
-	34, // 42: writ.v1.ControlService.Consult:output_type -> writ.v1.Answer
-	10, // 43: writ.v1.ControlService.Leave:output_type -> writ.v1.LeaveResponse
-	32, // [32:44] is the sub-list for method output_type
-	20, // [20:32] is the sub-list for method input_type
-	20, // [20:20] is the sub-list for extension type_name
-	20, // [20:20] is the sub-list for extension extendee
-	0,  // [0:20] is the sub-list for field type_name
+	2,  // 16: writ.v1.RenewResponse.usual:type_name -> writ.v1.StartRequest
+	13, // 17: writ.v1.ReportRequest.execution:type_name -> writ.v1.Execution
+	23, // 18: writ.v1.ReportRequest.ending:type_name -> writ.v1.Ending
+	13, // 19: writ.v1.ConsultRequest.execution:type_name -> writ.v1.Execution
+	32, // 20: writ.v1.ConsultRequest.ask:type_name -> writ.v1.Ask
+	2,  // 21: writ.v1.WorkerService.Start:input_type -> writ.v1.StartRequest
+	26, // 22: writ.v1.WorkerService.Activate:input_type -> writ.v1.Activation
+	33, // 23: writ.v1.WorkerService.Save:input_type -> writ.v1.SaveRequest
+	5,  // 24: writ.v1.WorkerService.Stop:input_type -> writ.v1.StopRequest
+	7,  // 25: writ.v1.WorkerService.Flush:input_type -> writ.v1.FlushRequest
+	11, // 26: writ.v1.ControlService.Join:input_type -> writ.v1.JoinRequest
+	14, // 27: writ.v1.ControlService.Register:input_type -> writ.v1.RegisterRequest
+	17, // 28: writ.v1.ControlService.Renew:input_type -> writ.v1.RenewRequest
+	20, // 29: writ.v1.ControlService.Listen:input_type -> writ.v1.ListenRequest
+	22, // 30: writ.v1.ControlService.Report:input_type -> writ.v1.ReportRequest
+	25, // 31: writ.v1.ControlService.Consult:input_type -> writ.v1.ConsultRequest
+	9,  // 32: writ.v1.ControlService.Leave:input_type -> writ.v1.LeaveRequest
+	4,  // 33: writ.v1.WorkerService.Start:output_type -> writ.v1.StartResponse
+	4,  // 34: writ.v1.WorkerService.Activate:output_type -> writ.v1.StartResponse
+	0,  // 35: writ.v1.WorkerService.Save:output_type -> writ.v1.Manifest
+	6,  // 36: writ.v1.WorkerService.Stop:output_type -> writ.v1.StopResponse
+	8,  // 37: writ.v1.WorkerService.Flush:output_type -> writ.v1.FlushResponse
+	12, // 38: writ.v1.ControlService.Join:output_type -> writ.v1.JoinResponse
+	15, // 39: writ.v1.ControlService.Register:output_type -> writ.v1.RegisterResponse
+	19, // 40: writ.v1.ControlService.Renew:output_type -> writ.v1.RenewResponse
+	21, // 41: writ.v1.ControlService.Listen:output_type -> writ.v1.ListenResponse
+	24, // 42: writ.v1.ControlService.Report:output_type -> writ.v1.ReportResponse
+	34, // 43: writ.v1.ControlService.Consult:output_type -> writ.v1.Answer
+	10, // 44: writ.v1.ControlService.Leave:output_type -> writ.v1.LeaveResponse
+	33, // [33:45] is the sub-list for method output_type
+	21, // [21:33] is the sub-list for method input_type
+	21, // [21:21] is the sub-list for extension type_name
+	21, // [21:21] is the sub-list for extension extendee
+	0,  // [0:21] is the sub-list for field type_name
 }
 
 func init() { file_writ_v1_worker_proto_init() }
@@ -1751,6 +1773,7 @@ func file_writ_v1_worker_proto_init() {
 	}
 	file_writ_v1_guest_proto_init()
 	file_writ_v1_host_proto_init()
+	file_writ_v1_worker_proto_msgTypes[17].OneofWrappers = []any{}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
