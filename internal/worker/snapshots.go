@@ -14,10 +14,12 @@ import (
 
 	"connectrpc.com/connect"
 	"golang.org/x/sync/errgroup"
+	"google.golang.org/protobuf/proto"
 
 	"github.com/writ-sandbox/writ/internal/wire/durable"
 	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
+	"github.com/writ-sandbox/writ/internal/worker/evidence"
 	"github.com/writ-sandbox/writ/internal/worker/shelf"
 )
 
@@ -69,6 +71,16 @@ func (w *Worker) furnish(ctx context.Context, e *execution, request *pb.StartReq
 		}
 		verify := func() error { return shelf.Verify(manifest.GetSnapshot(), part, name) }
 		fetching.Go(func() error {
+			if w.isPresentAgent(part) {
+				present, fetched := filepath.Join(w.config.Dir, agentFile), filepath.Join(restore, part.GetName())
+				verifying.Go(func() error {
+					if err := shelf.Fetch(ctx, w.config.Shelf, manifest.GetSnapshot(), part, fetched); err != nil || shelf.Same(fetched, present) {
+						return err
+					}
+					return shelf.Verify(manifest.GetSnapshot(), part, fetched)
+				})
+				return os.Link(present, agent)
+			}
 			if err := shelf.Fetch(ctx, w.config.Shelf, manifest.GetSnapshot(), part, name); err != nil || part.GetName() != layout.PartPages {
 				return cmp.Or(err, verify())
 			}
@@ -80,6 +92,15 @@ func (w *Worker) furnish(ctx context.Context, e *execution, request *pb.StartReq
 		err = makeRunnable(agent)
 	}
 	return verifying.Wait, err
+}
+
+// isPresentAgent reports whether a part is the guest's present program. A boot need not wait for that, and comparing is quicker than hashing.
+func (w *Worker) isPresentAgent(part *pb.Part) bool {
+	if part.GetName() != layout.PartAgent {
+		return false
+	}
+	present, err := w.agentPart()
+	return err == nil && proto.Equal(part, present)
 }
 
 func (s service) Save(ctx context.Context, request *pb.SaveRequest) (*pb.Manifest, error) {
@@ -138,7 +159,10 @@ func (w *Worker) save(ctx context.Context, e *execution, request *pb.SaveRequest
 		return err
 	}
 	agent := slices.Index(layout.Parts, layout.PartAgent)
-	storing.Go(func() error { return cmp.Or(copyFile(files[agent], filepath.Join(e.dir, agentFile)), store(agent)) })
+	storing.Go(func() (err error) {
+		parts[agent], err = w.storeAgent(ctx, e, request.GetSnapshot(), files[agent])
+		return err
+	})
 	// The files must outlast the host's writing, even if the caller has gone.
 	if _, err = e.host.Save(context.WithoutCancel(ctx), request); err == nil {
 		e.held.CompareAndSwap(false, request.GetHold())
@@ -149,6 +173,20 @@ func (w *Worker) save(ctx context.Context, e *execution, request *pb.SaveRequest
 		}
 	}
 	return parts, cmp.Or(err, storing.Wait())
+}
+
+// storeAgent hashes the guest's program only if an upgrade has replaced that since it started.
+func (w *Worker) storeAgent(ctx context.Context, e *execution, snapshot string, file *os.File) (*pb.Part, error) {
+	own, ownErr := evidence.FileAt(filepath.Join(e.dir, agentFile))
+	present, presentErr := evidence.FileAt(filepath.Join(w.config.Dir, agentFile))
+	if err := cmp.Or(ownErr, presentErr, copyFile(file, filepath.Join(e.dir, agentFile))); err != nil {
+		return nil, err
+	}
+	part, err := w.agentPart()
+	if err != nil || own != present {
+		return shelf.Store(ctx, w.config.Shelf, snapshot, layout.PartAgent, file)
+	}
+	return part, w.config.Shelf.Put(ctx, snapshot, layout.PartAgent, file, part.GetSize())
 }
 
 // createPart makes a file that a host without privileges can write.

@@ -19,6 +19,7 @@ import (
 
 	"github.com/writ-sandbox/writ/internal/authority/identity"
 	"github.com/writ-sandbox/writ/internal/authority/signing"
+	"github.com/writ-sandbox/writ/internal/wire/layout"
 	"github.com/writ-sandbox/writ/internal/wire/lease"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 	"github.com/writ-sandbox/writ/internal/worker/cgroup"
@@ -81,6 +82,8 @@ type Worker struct {
 	cgroups   cgroup.Parents
 	images    *images.Cache
 	bootID    string
+	// agentPart describes the guest's present program, which most snapshots have.
+	agentPart func() (*pb.Part, error)
 	keys      atomic.Pointer[keys]
 	lease     lease.Lease
 	// hostsLease is the lease's file as hosts inherit it.
@@ -123,6 +126,9 @@ func New(config Config) (*Worker, error) {
 	}
 	w.life, w.end = context.WithCancel(context.Background())
 	w.keys.Store(&keys{})
+	w.agentPart = sync.OnceValues(func() (*pb.Part, error) {
+		return shelf.Describe(layout.PartAgent, filepath.Join(config.Dir, agentFile))
+	})
 	if w.pool.changed = make(chan struct{}, 1); config.Pod != "" || config.Substrate != identity.GVisor {
 		w.config.Pool = 0
 	}

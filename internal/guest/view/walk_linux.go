@@ -37,12 +37,14 @@ func MakeDirs(name string, owner int) (Handle, error) {
 
 func walk(name string, makeMissing func(parent int, child string) error) (Handle, error) {
 	const flags = unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC
-	at, err := unix.Open("/", flags, 0)
-	if err != nil {
-		return Handle{}, err
+	children := strings.FieldsFunc(name, func(r rune) bool { return r == '/' })
+	if len(children) == 0 {
+		children = []string{""}
 	}
-	reached, info := "/", unix.Stat_t{Mode: unix.S_IFDIR}
-	for child := range strings.FieldsFuncSeq(name, func(r rune) bool { return r == '/' }) {
+	// The root is no link, so it need not be opened by itself.
+	children[0] = "/" + children[0]
+	at, reached, info := unix.AT_FDCWD, "/", unix.Stat_t{}
+	for _, child := range children {
 		reached = path.Join(reached, child)
 		next, err := unix.Openat(at, child, flags, 0)
 		if errors.Is(err, unix.ENOENT) && makeMissing != nil {
@@ -50,7 +52,9 @@ func walk(name string, makeMissing func(parent int, child string) error) (Handle
 				next, err = unix.Openat(at, child, flags, 0)
 			}
 		}
-		unix.Close(at)
+		if at != unix.AT_FDCWD {
+			unix.Close(at)
+		}
 		if err != nil {
 			return Handle{}, &os.PathError{Op: "open", Path: reached, Err: err}
 		}

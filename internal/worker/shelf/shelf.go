@@ -48,6 +48,21 @@ func Store(ctx context.Context, to Shelf, snapshot, name string, file *os.File) 
 	return part, cmp.Or(err, hashing.Wait())
 }
 
+// Describe is what Store would say of a file.
+func Describe(name, path string) (*pb.Part, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	status, err := file.Stat()
+	if err != nil {
+		return nil, err
+	}
+	sum, err := digest(file, status.Size())
+	return &pb.Part{Name: name, Size: status.Size(), Sha256: sum}, err
+}
+
 // Fetch takes a part from the shelf. Nothing may rely on it before Verify.
 func Fetch(ctx context.Context, from Shelf, snapshot string, part *pb.Part, to string) error {
 	err := from.Get(ctx, snapshot, part, to)
@@ -69,6 +84,23 @@ func Verify(snapshot string, part *pb.Part, name string) error {
 		return &Damage{snapshot, part.GetName(), "is not as it was saved"}
 	}
 	return err
+}
+
+// Same reports whether two files can be read, and have the same content.
+func Same(a, b string) bool {
+	one, oneErr := os.Open(a)
+	defer one.Close()
+	other, otherErr := os.Open(b)
+	defer other.Close()
+	for these, those := make([]byte, 256<<10), make([]byte, 256<<10); oneErr == nil && otherErr == nil; {
+		var n, m int
+		n, oneErr = one.Read(these)
+		m, otherErr = other.Read(those)
+		if !bytes.Equal(these[:n], those[:m]) {
+			return false
+		}
+	}
+	return errors.Is(oneErr, io.EOF) && errors.Is(otherErr, io.EOF)
 }
 
 func digest(file *os.File, limit int64) ([]byte, error) {
