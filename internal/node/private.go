@@ -95,12 +95,15 @@ func StartPrivate(ctx context.Context, options PrivateOptions) (*Private, error)
 		return nil, err
 	}
 	for _, p := range abandoned {
-		if err := errors.Join(p.start(context.WithoutCancel(ctx), PrivateOptions{}), p.Close()); err != nil {
+		if err := p.clear(context.WithoutCancel(ctx)); err != nil {
 			mine.node.log.Warn("cannot clear up after an earlier writ run", "directory", p.dir, "error", err)
 		}
 	}
-	if err = mine.start(ctx, options); err == nil {
-		err = mine.connect(ctx)
+	if err = store.Blank(ctx, filepath.Join(mine.dir, databaseFile), parent); err == nil {
+		err = mine.open(ctx, options)
+	}
+	if err == nil {
+		err = mine.connect(ctx, options)
 	}
 	if err == nil && !options.Unattended {
 		err = mine.admitApprover(ctx, mine.Client.URL())
@@ -148,7 +151,23 @@ func claimDirs(parent, ledgers string) (mine *Private, abandoned []*Private, err
 	return mine, abandoned, err
 }
 
-func (p *Private) start(ctx context.Context, options PrivateOptions) error {
+// clear starts an abandoned node, so that closing it saves its ledgers.
+func (p *Private) clear(ctx context.Context) error {
+	err := p.open(ctx, PrivateOptions{})
+	if err == nil {
+		err = p.work(ctx, PrivateOptions{})
+	}
+	return errors.Join(err, p.Close())
+}
+
+func (p *Private) open(ctx context.Context, options PrivateOptions) error {
+	return p.node.openPlane(ctx, p.dir, control.Config{
+		MasterKey: filepath.Join(filepath.Dir(p.dir), masterKeyFile),
+		Local:     &catalog.Local{LookupEnv: options.LookupEnv, PolicyDir: options.PolicyDir, HasSecrets: options.Unattended},
+	})
+}
+
+func (p *Private) work(ctx context.Context, options PrivateOptions) error {
 	state, err := filepath.EvalSymlinks(filepath.Dir(p.LedgerDir))
 	if err != nil {
 		return err
@@ -164,30 +183,29 @@ func (p *Private) start(ctx context.Context, options PrivateOptions) error {
 	if err != nil {
 		return err
 	}
-	err = p.node.openPlane(ctx, p.dir, control.Config{
-		MasterKey: filepath.Join(filepath.Dir(p.dir), masterKeyFile),
-		Local:     &catalog.Local{LookupEnv: options.LookupEnv, PolicyDir: options.PolicyDir, HasSecrets: options.Unattended},
-	})
-	if err == nil {
-		err = p.node.startOwnWorker(ctx, credentials, workerConfig, Listening{Listen: loopback})
-	}
-	if err == nil {
+	if err = p.node.startOwnWorker(ctx, credentials, workerConfig, Listening{Listen: loopback}); err == nil {
 		p.node.sweep()
 	}
 	return err
 }
 
-func (p *Private) connect(ctx context.Context) error {
+// connect describes the API while the worker joins, since each takes a while.
+func (p *Private) connect(ctx context.Context, options PrivateOptions) error {
 	listener, err := net.Listen("tcp", loopback)
 	if err != nil {
 		return err
 	}
 	url := "http://" + listener.Addr().String()
 	portsURL, err := ports.TemplateBeside(url)
-	if err != nil {
-		return err
+	handler := make(chan http.Handler, 1)
+	if err == nil {
+		go func() { handler <- rest.Handler(p.node.plane, portsURL) }()
+		err = p.work(ctx, options)
 	}
-	p.node.serve(listener, rest.Handler(p.node.plane, portsURL))
+	if err != nil {
+		return errors.Join(err, listener.Close())
+	}
+	p.node.serve(listener, <-handler)
 	p.Unenforced = p.node.worker.Unenforced()
 	return p.node.plane.Keys.Bootstrap(ctx, func(secret string) error {
 		p.Client = client.New(url, secret, client.WithHTTPClient(&http.Client{Transport: &http.Transport{MaxIdleConnsPerHost: 8}}))

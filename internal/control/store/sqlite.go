@@ -1,18 +1,24 @@
 package store
 
 import (
+	"cmp"
 	"context"
+	"crypto/sha256"
 	"database/sql"
 	"errors"
 	"fmt"
+	"io/fs"
 	"net/url"
 	"os"
+	"path/filepath"
 	"slices"
 	"sync"
 
 	"github.com/pressly/goose/v3"
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
+
+	"github.com/writ-sandbox/writ/internal/wire/durable"
 )
 
 func openSQLite(ctx context.Context, path string, schema int64) (pool, pool, error) {
@@ -32,6 +38,34 @@ func openSQLite(ctx context.Context, path string, schema int64) (pool, pool, err
 		return nil, nil, errors.Join(fmt.Errorf("open %s: %w", path, err), readers.Close(), writer.Close())
 	}
 	return &sqlitePool{DB: limited(readers, maxReaders)}, &sqlitePool{DB: writer}, nil
+}
+
+// Blank makes an empty SQLite database as a copy of one that it keeps in a directory, which is quicker than migrating.
+func Blank(ctx context.Context, path, dir string) error {
+	names, err := fs.Glob(migrations, "migrations/*")
+	sum := sha256.New()
+	for _, name := range names {
+		text, readErr := migrations.ReadFile(name)
+		sum.Write(text)
+		err = cmp.Or(err, readErr)
+	}
+	if err != nil {
+		return err
+	}
+	kept := filepath.Join(dir, fmt.Sprintf("blank-%.8x.db", sum.Sum(nil)))
+	if data, err := os.ReadFile(kept); err == nil {
+		return durable.Create(path, data)
+	}
+	s, err := Open(ctx, path)
+	if err != nil {
+		return err
+	}
+	closeErr := s.Close()
+	data, err := os.ReadFile(path)
+	if err = cmp.Or(closeErr, err); err != nil {
+		return err
+	}
+	return durable.Replace(kept, data)
 }
 
 func sqliteIsDown(err error) bool {
