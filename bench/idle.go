@@ -3,50 +3,88 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	"golang.org/x/sys/unix"
 
+	"github.com/writ-sandbox/writ/internal/authority/ledger"
+	"github.com/writ-sandbox/writ/internal/control/store"
 	"github.com/writ-sandbox/writ/internal/testbed"
 )
 
 const (
-	idleSandboxes = 20
+	idleSandboxes = 200
+	fullLedger    = 1_000_000
 	idleSettling  = 10 * time.Second
 	idleWindow    = 30 * time.Second
 )
 
-// idle counts the server too, shared among the sandboxes, each of which has run one command.
-func (b *bench) idle() error {
-	var sandboxes []string
-	for range idleSandboxes {
-		sandbox, err := b.create("default")
-		if err == nil {
-			sandboxes = append(sandboxes, sandbox)
-			err = b.runTrue(sandbox, "")
-		}
-		if err != nil {
+// idle counts the server and its pool too, shared among the sandboxes, each of which has run one command.
+func (b *bench) idle() (err error) {
+	sandboxes := make([]string, idleSandboxes)
+	var creating errgroup.Group
+	creating.SetLimit(runtime.NumCPU())
+	for i := range sandboxes {
+		creating.Go(func() (err error) {
+			sandboxes[i], _, err = b.firstResult()
 			return err
-		}
+		})
 	}
+	if err := creating.Wait(); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, b.deleteAll(sandboxes)) }()
 	time.Sleep(idleSettling)
 	processes := testbed.Family(b.server.PID())
 	before := processorTime(processes)
 	time.Sleep(idleWindow)
 	busy := processorTime(processes) - before
-	work := fmt.Sprintf("of each of %d idle sandboxes", idleSandboxes)
-	b.table.limit("Memory (PSS) "+work, proportionalBytes(processes)/1e6/idleSandboxes, 30, " MB")
-	b.table.limit("CPU "+work, 100*busy.Seconds()/idleWindow.Seconds()/idleSandboxes, 0.1, "% of a core")
-	var err error
-	for _, sandbox := range sandboxes {
-		err = errors.Join(err, b.server.Admin.DeleteSandbox(b.ctx, sandbox))
+	b.table.limit(fmt.Sprintf("Memory (PSS) of each of %d idle sandboxes", idleSandboxes), proportionalBytes(processes)/1e6/idleSandboxes, 25, " MB")
+	b.table.limit("CPU of those together", 100*busy.Seconds()/idleWindow.Seconds(), 10, "% of a core")
+	return b.crowdedStep(sandboxes[0])
+}
+
+func (b *bench) crowdedStep(sandbox string) error {
+	if err := b.fillLedger(sandbox); err != nil {
+		return err
+	}
+	return b.withServer(func(empty *bench) error {
+		alone, err := empty.create("default")
+		if err != nil {
+			return err
+		}
+		times, err := takeTurns(10*b.rounds, settled(b.wholeStep(sandbox)), settled(empty.wholeStep(alone)))
+		if err == nil {
+			b.table.compare("A step among those, after a million entries in its ledger", times[0], "a step on an empty server", times[1], 1.2)
+		}
+		return err
+	}, "--pool", "0")
+}
+
+// fillLedger appends uses to a sandbox's chain directly, since its gateway would take minutes over so many.
+func (b *bench) fillLedger(id string) error {
+	sandbox, sandboxErr := b.server.Admin.Sandbox(b.ctx, id)
+	db, err := store.Open(b.ctx, filepath.Join(b.server.Dir, "writ.db"))
+	if err = cmp.Or(sandboxErr, err); err != nil {
+		return err
+	}
+	defer db.Close()
+	use := ledger.Entry{Kind: ledger.Use, Sandbox: id, Action: ledger.Action{Protocol: "http", Method: "GET", Host: "api.test", Port: 443, Path: "/"}}
+	batch := slices.Repeat([]ledger.Entry{use}, 10_000)
+	for done := 0; done < fullLedger && err == nil; done += len(batch) {
+		err = db.Write(b.ctx, func(tx store.Tx) error { return tx.Append(b.ctx, sandbox.Run, batch...) })
+		// The server has a lease to renew.
+		time.Sleep(110 * time.Millisecond)
 	}
 	return err
 }

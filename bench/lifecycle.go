@@ -39,7 +39,7 @@ func (b *bench) pause(runsc peer, mebibytes int) (err error) {
 	container, image := "writ-bench-pause", filepath.Join(b.dir, "image")
 	sandbox, createErr := b.occupied(mebibytes)
 	bundle, bundleErr := runsc.bundle(occupy(mebibytes)...)
-	if err := errors.Join(createErr, bundleErr, runsc.command("run", "--detach", "--bundle", bundle, container).Run()); err != nil {
+	if err := errors.Join(createErr, bundleErr, b.awaitPool(), runsc.command("run", "--detach", "--bundle", bundle, container).Run()); err != nil {
 		return err
 	}
 	defer func() {
@@ -71,11 +71,38 @@ func (b *bench) pause(runsc peer, mebibytes int) (err error) {
 	if mebibytes == 0 {
 		guest = ", idle"
 	}
-	b.table.compare("Pause"+guest, pause, "`runsc checkpoint`", checkpoint, 1.5)
+	b.table.compare("Pause"+guest, pause, "`runsc checkpoint`", checkpoint, 1.2)
 
 	b.table.compare("The same", pause, "that, until it is on the disk", synced, 0)
-	b.table.compare("Resume"+guest, resume, "`runsc restore`", restore, 1.5)
+	b.table.compare("Resume"+guest, resume, "`runsc restore`", restore, 1.2)
 	return nil
+}
+
+// fork is beside a checkpoint that leaves its container running, and a restore to another.
+func (b *bench) fork(runsc peer) (err error) {
+	source, copied, image := "writ-bench-source", "writ-bench-copy", filepath.Join(b.dir, "forked")
+	sandbox, createErr := b.occupied(0)
+	bundle, bundleErr := runsc.bundle(occupy(0)...)
+	if err := errors.Join(createErr, bundleErr, b.awaitPool(), runsc.command("run", "--detach", "--bundle", bundle, source).Run()); err != nil {
+		return err
+	}
+	defer func() {
+		err = errors.Join(err, runsc.call("delete", "--force", source), b.server.Admin.DeleteSandbox(b.ctx, sandbox))
+	}()
+	var fork client.Sandbox
+	times, err := takeTurns(b.rounds/2,
+		timed(func() (err error) { fork, err = b.server.Admin.Fork(b.ctx, sandbox, client.Placement{}); return err }),
+		timed(func() error { return b.server.Admin.DeleteSandbox(b.ctx, fork.ID) }),
+		timed(func() error {
+			return cmp.Or(runsc.call("checkpoint", "--leave-running", "--compression=none", "--image-path", image, source),
+				runsc.command("restore", "--detach", "--image-path", image, "--bundle", bundle, copied).Run())
+		}),
+		timed(func() error { return errors.Join(runsc.call("delete", "--force", copied), os.RemoveAll(image)) }),
+	)
+	if err == nil {
+		b.table.compare("Fork, idle", times[0], "`runsc checkpoint` and `restore`", times[2], 1.2)
+	}
+	return err
 }
 
 func syncFiles(dir string) error {

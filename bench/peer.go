@@ -3,6 +3,7 @@
 package main
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -27,10 +28,16 @@ func (p peer) command(args ...string) *exec.Cmd {
 }
 
 func (p peer) call(args ...string) error {
-	if output, err := p.command(args...).CombinedOutput(); err != nil {
-		return fmt.Errorf("%s %v: %w: %s", p.program, args, err, output)
+	_, err := output(p.command(args...))
+	return err
+}
+
+func output(command *exec.Cmd) (string, error) {
+	printed, err := command.CombinedOutput()
+	if err != nil {
+		err = fmt.Errorf("%v: %w: %s", command.Args, err, printed)
 	}
-	return nil
+	return string(printed), err
 }
 
 // bundle makes a container like the base template, on the machine's /usr. It has no network.
@@ -58,4 +65,18 @@ func (p peer) bundle(argv ...string) (string, error) {
 func (p peer) runTrue() (operation, error) {
 	bundle, err := p.bundle("true")
 	return timed(func() error { return p.call("run", "--bundle", bundle, "writ-bench-"+rand.Text()) }), err
+}
+
+// sandboxRuntime runs true under Anthropic's, with no host allowed and nothing writable.
+func (b *bench) sandboxRuntime() operation {
+	const settings = `{"network": {"allowedDomains": [], "deniedDomains": []}, "filesystem": {"denyRead": [], "allowWrite": [], "denyWrite": []}}`
+	home := filepath.Join(b.dir, "sandbox-runtime")
+	file := filepath.Join(home, "settings.json")
+	err := errors.Join(os.MkdirAll(home, 0o700), os.WriteFile(file, []byte(settings), 0o600))
+	return timed(func() error {
+		command := exec.Command(filepath.Join(b.tools, "peers/node_modules/.bin/srt"), "--settings", file, "true")
+		command.Dir, command.Env = home, []string{"PATH=/usr/bin:/bin", "HOME=" + home}
+		_, runErr := output(command)
+		return cmp.Or(err, runErr)
+	})
 }

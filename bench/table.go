@@ -73,6 +73,15 @@ func (t *table) ratio(work, ours, peer, theirs string, ratio, target float64) {
 	*t = append(*t, [6]string{work, ours, peer, theirs, fmt.Sprintf("%.2fx", ratio), goal})
 }
 
+// rates compares how much each side does in a second, where more is better.
+func (t *table) rates(work string, ours samples, peer string, theirs samples, amount float64, unit string, target float64) {
+	rate := func(s samples) string {
+		return fmt.Sprintf("%.0f %s (%.0f)", amount/s.median().Seconds(), unit, amount/s.quantile(0.99).Seconds())
+	}
+	ratio := float64(theirs.median()) / float64(ours.median())
+	*t = append(*t, [6]string{work, rate(ours), peer, rate(theirs), fmt.Sprintf("%.2fx", ratio), fmt.Sprintf("at least %gx: %s", target, verdict(ratio >= target))})
+}
+
 func (t *table) limit(work string, value, limit float64, unit string) {
 	*t = append(*t, [6]string{work, fmt.Sprintf("%.3g%s", value, unit), "", "", "", fmt.Sprintf("under %g%s: %s", limit, unit, verdict(value < limit))})
 }
