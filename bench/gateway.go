@@ -85,7 +85,7 @@ func (b *bench) gateway() (err error) {
 		}
 		return err
 	}
-	const connections, requests, bulk = 16, 250, 256 << 20
+	const connections, requests, bulk = 16, 125, 128 << 20
 	return cmp.Or(
 		compare("Checked HTTPS requests, with a credential and the ledger", "a second", connections*requests, 5, 100,
 			"-connections", strconv.Itoa(connections), "-requests", strconv.Itoa(requests)),

@@ -52,7 +52,7 @@ func run(bin, tools, only string, rounds int) (err error) {
 		return err
 	}
 	defer os.RemoveAll(dir)
-	b := &bench{ctx: context.Background(), server: testbed.NewServer(bin, filepath.Join(dir, "data")), dir: dir, tools: tools, rounds: rounds}
+	b := &bench{ctx: context.Background(), server: testbed.NewServer(bin, filepath.Join(dir, "data"), fmt.Sprint("--pool=", poolSize)), dir: dir, tools: tools, rounds: rounds}
 	if err := b.server.Start(); err != nil {
 		return err
 	}

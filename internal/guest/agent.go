@@ -61,8 +61,12 @@ func (a *agent) Configure(_ context.Context, request *pb.ConfigureRequest) (*pb.
 	a.mux.HandleFunc(layout.ConnectPattern, connectPort)
 	a.mux.HandleFunc("POST "+layout.SocketPath, connectSocket)
 	a.machine.Store(&machine{forest, scopes, desk})
+	if request.GetIdentity() == "" {
+		// It waits in a pool, and has the time.
+		err = scopes.Rehearse()
+	}
 	scopes.PrepareSpare()
-	return &pb.ConfigureResponse{Identity: request.GetIdentity()}, nil
+	return &pb.ConfigureResponse{Identity: request.GetIdentity()}, err
 }
 
 func (a *agent) OpenScope(_ context.Context, request *pb.OpenScopeRequest) (*pb.OpenScopeResponse, error) {

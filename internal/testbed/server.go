@@ -16,6 +16,9 @@ import (
 
 var serverURL = regexp.MustCompile(`https?://\S+`)
 
+// smallPool gives tests both warm and cold starts, and spares them boots that they would not use. Args can override it.
+const smallPool = "--pool=1"
+
 // Server is a writ serve on loopback.
 type Server struct {
 	Process
@@ -35,7 +38,7 @@ func (s *Server) Start() error {
 	if s.URL != "" {
 		listen = filepath.Base(s.URL)
 	}
-	line, err := s.launch("serve", "--substrate", Substrate, "--listen", listen)
+	line, err := s.launch("serve", "--substrate", Substrate, "--listen", listen, smallPool)
 	if err == nil && s.AdminKey == "" {
 		var key []byte
 		key, err = os.ReadFile(filepath.Join(s.Dir, "admin.key"))
@@ -72,7 +75,7 @@ func (s *Server) NewWorker(name, dir string, args ...string) (*Worker, error) {
 
 // Start returns when the worker has a lease.
 func (w *Worker) Start() error {
-	_, err := w.launch("worker", "--substrate", Substrate, "--name", w.Name, "--join", w.Join, "--token", w.Token)
+	_, err := w.launch("worker", "--substrate", Substrate, "--name", w.Name, "--join", w.Join, "--token", w.Token, smallPool)
 	return err
 }
 

@@ -76,6 +76,10 @@ func (w *Worker) takePooled(request *pb.StartRequest) *pooled {
 func (w *Worker) keepPool() {
 	defer w.trimPool(0)
 	for retry := retryPause; w.life.Err() == nil; {
+		select {
+		case <-w.pool.changed: // this pass sees it
+		default:
+		}
 		room := min(w.config.Pool, w.member.description.GetSlots()-int64(len(w.all())))
 		usual := w.trimPool(room)
 		if usual == nil || w.pool.size() >= room {
