@@ -167,12 +167,12 @@ func (u *user) stateEntries() (paths []string) {
 	return paths[1:]
 }
 
-// expectNothingLeft looks for sockets, databases and hosts. It knows the user's hosts by their logs.
+// expectNothingLeft looks for sockets, hosts, and databases but the blank one. It knows the user's hosts by their logs.
 func (u *user) expectNothingLeft() {
 	u.t.Helper()
 	for _, path := range u.stateEntries() {
 		info, err := os.Lstat(path)
-		if err != nil || info.Mode()&fs.ModeSocket != 0 || strings.Contains(path, ".db") {
+		if err != nil || info.Mode()&fs.ModeSocket != 0 || (strings.Contains(path, ".db") && !strings.HasPrefix(filepath.Base(path), "blank-")) {
 			u.t.Errorf("%s is left", path)
 		}
 	}
