@@ -98,9 +98,8 @@ test-race: build build-race
 	CGO_ENABLED=1 GORACE=halt_on_error=1 WRIT_TEST_BIN=$(TOOLS)/race go test -race -short -count=1 -timeout 20m -run '^Test(C[78]|W[689])' ./test/e2e
 
 bench: build
-	command -v runc >/dev/null || { apt-get update && apt-get install -y --no-install-recommends runc; }
+	bench/install
 	test/desktop/install
-	GOWORK=off go build -ldflags '-s -w' -o $(TOOLS)/ ./bench/runsc
 	examples/browser/install >/dev/null
 	go run ./bench
 

@@ -38,7 +38,7 @@ When a rule of the policy wants a person to decide, it asks at the terminal.
 The exit status is the command's, or 125 if Writ itself refuses or fails.`,
 		Example: `  writ run --allow 'GET example.com/**' -- curl https://example.com/
   writ run --mount .:/work:rw -- make test
-  writ run --policy policy.yaml --step step.json --ledger ledger.jsonl -- ./agent`,
+  writ run --policy policy.yaml --step step.json --ledger ledger.jsonl --tool ./bin -- agent`,
 		Annotations: map[string]string{relaysStatus: "yes"},
 		RunE:        func(command *cobra.Command, argv []string) error { return a.run(command.Context(), f, argv) },
 	}

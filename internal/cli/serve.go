@@ -105,7 +105,7 @@ func (a *app) announce(server Server) {
 		a.out.Linef("  export WRIT_CA_FILE=%s", shellWord(server.CAFile))
 	}
 	if server.AdminKeyFile == "" {
-		a.out.Linef("  export WRIT_KEY=...  # the first replica wrote admin.key in its own data directory")
+		a.out.Linef("  export WRIT_KEY=...  # a key that you have, such as admin.key in the first server's data directory")
 		return
 	}
 	a.out.Linef(`  export WRIT_KEY="$(cat %s)"`, shellWord(server.AdminKeyFile))

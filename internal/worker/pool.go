@@ -63,12 +63,12 @@ func (w *Worker) takePooled(request *pb.StartRequest) *pooled {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	at := slices.IndexFunc(p.ready, func(s *pooled) bool { return s.fits(shape, files) })
-	if at < 0 {
+	// A start that takes none needs a slot too.
+	if p.wake(); at < 0 {
 		return nil
 	}
 	taken := p.ready[at]
 	p.ready = slices.Delete(p.ready, at, at+1)
-	p.wake()
 	return taken
 }
 

@@ -72,12 +72,14 @@ func (w *Worker) furnish(ctx context.Context, e *execution, request *pb.StartReq
 		verify := func() error { return shelf.Verify(manifest.GetSnapshot(), part, name) }
 		fetching.Go(func() error {
 			if w.isPresentAgent(part) {
-				present, fetched := filepath.Join(w.config.Dir, agentFile), filepath.Join(restore, part.GetName())
+				// The host runs meanwhile, so nothing is written by a path that it could change.
+				present, fetched := filepath.Join(w.config.Dir, agentFile), agent+".saved"
 				verifying.Go(func() error {
+					defer os.Remove(fetched)
 					if err := shelf.Fetch(ctx, w.config.Shelf, manifest.GetSnapshot(), part, fetched); err != nil || shelf.Same(fetched, present) {
 						return err
 					}
-					return shelf.Verify(manifest.GetSnapshot(), part, fetched)
+					return cmp.Or(shelf.Verify(manifest.GetSnapshot(), part, fetched), errors.New("the worker's copy of the guest's program has changed"))
 				})
 				return os.Link(present, agent)
 			}

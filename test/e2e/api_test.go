@@ -75,7 +75,7 @@ func TestPublicRoutesAndTheOpenAPIDocument(t *testing.T) {
 	for path, operations := range document.Paths {
 		for method, operation := range operations {
 			status, _ := call(t, s, "", strings.ToUpper(method), path, "")
-			isAPI := strings.HasPrefix(path, "/v1/")
+			isAPI := (strings.HasPrefix(path, "/v1/") && !strings.HasPrefix(path, "/v1/sign-in")) || path == "/metrics"
 			if isAPI != (status == http.StatusUnauthorized) || isAPI != (len(operation.Security) > 0) {
 				t.Errorf("%s %s answers %d without a key", method, path, status)
 			}

@@ -7,9 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"math/rand/v2"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -33,14 +33,17 @@ func get(files client.Files, path string) (string, error) {
 	return string(content), err
 }
 
+// filesContaining uses grep, which passes over the holes in a virtual machine's disk.
 func filesContaining(t *testing.T, dir, text string) (names []string) {
 	t.Helper()
-	ok(t, filepath.WalkDir(dir, func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && entry.Type().IsRegular() && strings.Contains(string(must(os.ReadFile(name))(t)), text) {
-			names = append(names, entry.Name())
-		}
-		return err
-	}))
+	search := exec.Command("grep", "-rlZF", "-D", "skip", "-e", text, dir)
+	found, err := search.Output()
+	if search.ProcessState.ExitCode() != 1 {
+		ok(t, err)
+	}
+	for name := range strings.FieldsFuncSeq(string(found), func(r rune) bool { return r == 0 }) {
+		names = append(names, filepath.Base(name))
+	}
 	return names
 }
 

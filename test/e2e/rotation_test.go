@@ -104,8 +104,10 @@ func TestASandboxKeepsTheGatewayRootThatItsMemoryTrusts(t *testing.T) {
 	old.resume()
 	equal(t, rootOf(old), first)
 
-	old.pause()
 	rotate(t, s, "gateway-root", true)
+	refused(t, errorOf(old.Move(ctx, old.ID, client.Placement{})), "snapshot_incompatible")
+	equal(t, old.state().State, "running")
+	old.pause()
 	refused(t, errorOf(old.Resume(ctx, old.ID, client.Resumption{})), "snapshot_incompatible")
 	must(old.Resume(ctx, old.ID, client.Resumption{FromFiles: true}))(t)
 	equal(t, rootOf(old), rootOf(newBoxOn(t, s, request)))

@@ -17,7 +17,10 @@ import (
 func (i Intake) Report(ctx context.Context, request *pb.ReportRequest) (*pb.ReportResponse, error) {
 	// A journal that belongs to no present execution is let go.
 	answer := &pb.ReportResponse{Offset: request.GetOffset() + int64(len(request.GetLines()))}
-	var sandbox store.Sandbox
+	sandbox, unknown := i.Store.Sandbox(ctx, request.GetExecution().GetSandbox())
+	if unknown == nil {
+		ctx = i.Limiter.QueueReports(ctx, sandbox.Tenant)
+	}
 	var timed []ledger.Observation
 	err := i.Store.Write(ctx, func(tx store.Tx) (err error) {
 		sandbox, err = tx.Sandbox(ctx, request.GetExecution().GetSandbox())

@@ -97,6 +97,10 @@ func (l *Lifecycle) create(ctx context.Context, caller access.Caller, request Re
 	if len(request.Settings.Volumes) > 0 && (len(run.Labels) > 0 || run.GivesLabels()) {
 		return store.Sandbox{}, fault.New(fault.Forbidden, "a run that has or can get labels cannot mount a volume, which would carry its data to runs without them")
 	}
+	// A pod is taken before the transaction that decides this, so a tenant that is at its quota must not get that far.
+	if err := quota.RequireRoom(ctx, l.Store.Reader, run.Tenant, request.Limits.MemoryMB); err != nil {
+		return store.Sandbox{}, err
+	}
 	sandbox := store.Sandbox{
 		Route: identity.Route{Sandbox: ids.New("sbx")}, Run: run.ID, Tenant: run.Tenant, StartedBy: run.StartedBy,
 		State: store.Placing, Template: request.Template, Limits: request.Limits, Snapshot: request.Snapshot,

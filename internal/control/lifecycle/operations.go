@@ -120,6 +120,9 @@ func (l *Lifecycle) awaitRest(ctx context.Context, id string) (sandbox store.San
 
 // requireDestination refuses a move that could only end in a pause. A new pod thus starts while the sandbox still serves.
 func (l *Lifecycle) requireDestination(ctx context.Context, sandbox store.Sandbox, worker string) error {
+	if _, kept := l.Router.Keyring.Keys().GatewayRoot(sandbox.Settings.Trusts); !kept {
+		return errRootWithdrawn
+	}
 	source, sourceErr := l.Store.Worker(ctx, sandbox.Route.Worker)
 	need, err := needOf(sandbox, worker)
 	if err = cmp.Or(sourceErr, err); err == nil {

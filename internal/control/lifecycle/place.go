@@ -20,6 +20,8 @@ import (
 // placePatience is how long a sandbox that has lost its worker waits for another before it is left paused.
 const placePatience = 30 * time.Second
 
+var errRootWithdrawn = fault.New(fault.SnapshotIncompatible, "the sandbox's processes trust a root that has been withdrawn; start it from its files instead, with from_files")
+
 var startReasons = map[store.Goal]string{
 	store.ToResume: ledger.Resumed, store.ToMove: ledger.Moved, store.ToRecover: ledger.Restored, store.ToFork: ledger.Forked, store.ToCreate: ledger.Forked,
 }
@@ -65,7 +67,7 @@ func (d *driver) occupy(ctx context.Context, compiled *terms.Compiled, load func
 		trusts = snapshot.Settings.Trusts
 	}
 	if _, kept := keys.GatewayRoot(trusts); !kept {
-		return fault.New(fault.SnapshotIncompatible, "the snapshot's processes trust a root that has been withdrawn; start from its files instead, with from_files")
+		return errRootWithdrawn
 	}
 	for {
 		name, err := d.Provisioner.Acquire(ctx, need)

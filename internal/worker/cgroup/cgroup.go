@@ -62,6 +62,10 @@ func Discover() Parents {
 // discoverUnified finds the nearest group that hands controllers to its children.
 // One that has processes cannot, so a process alone in a delegated group first steps down a level.
 func discoverUnified(own string) map[string]string {
+	// systemd cannot start a service again in a group that is still divided, so a service's sandboxes go beside it if they may.
+	if beside := nearestOffer(filepath.Dir(own)); strings.HasSuffix(own, ".service") && len(beside) == len(controllers) {
+		return beside
+	}
 	if members := read(own, "cgroup.procs"); writable(own) && slices.Equal(members, []string{strconv.Itoa(os.Getpid())}) {
 		leaf := filepath.Join(own, "writ-worker")
 		if os.MkdirAll(leaf, 0o755) == nil && join(leaf, os.Getpid()) == nil {
@@ -70,8 +74,12 @@ func discoverUnified(own string) map[string]string {
 			}
 		}
 	}
+	return nearestOffer(own)
+}
+
+func nearestOffer(from string) map[string]string {
 	best := map[string]string{}
-	for dir := own; strings.HasPrefix(dir, mountPoint) && writable(dir); dir = filepath.Dir(dir) {
+	for dir := from; strings.HasPrefix(dir, mountPoint) && writable(dir); dir = filepath.Dir(dir) {
 		offered := map[string]string{}
 		for _, controller := range read(dir, "cgroup.subtree_control") {
 			if slices.Contains(controllers, controller) {
