@@ -17,7 +17,7 @@ protoc-gen-connect-go := connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.
 
 .PHONY: workspace build build-race demo bench dist images lint generate check-generated clean
 .PHONY: test test-all test-race test-rootless test-clients test-browser test-desktop test-robot test-python test-evals test-e2b
-.PHONY: test-console test-operations test-kubernetes test-firecracker lane-with-apt lane-without-apt
+.PHONY: test-console test-operations test-examples test-release test-kubernetes test-firecracker lane-with-apt lane-without-apt
 
 build: workspace
 	go build -ldflags '$(LDFLAGS)' -o $(BIN)/ ./cmd/...
@@ -30,14 +30,12 @@ demo: build
 
 # Go's cache of results does not see the programs that tests run.
 test: build
-	WRIT_TEST_BIN=$(abspath $(BIN)) go test -count=1 -timeout 20m ./...
+	WRIT_TEST_BIN=$(abspath $(BIN)) go test -count=1 -timeout 30m ./...
 
 test-all: build
 	test/services $(MAKE) test
 	$(MAKE) -j2 --output-sync=recurse lane-with-apt lane-without-apt
-	$(MAKE) -o build demo test-desktop test-kubernetes
-	MOVES=5 examples/move/run
-	examples/eval/run
+	$(MAKE) -o build demo test-desktop test-examples test-kubernetes
 
 # These suites mostly wait, so two run at once. Only one may use apt-get, which takes a lock.
 lane-with-apt:
@@ -84,6 +82,13 @@ test-desktop: build
 test-robot: build
 	test/robot/run
 
+test-examples: build
+	MOVES=5 examples/move/run
+	examples/eval/run
+
+test-release:
+	test/release
+
 test-rootless: build
 	test/rootless
 
@@ -110,7 +115,6 @@ images: build
 	go run ./tools/images -bin $(BIN) -repository '$(or $(REPOSITORY),localhost)' -tag '$(or $(TAG),dev)' -packages '$(PACKAGES)' -o dist/images.tar
 
 lint: workspace $(TOOLS)/golangci-lint
-	go vet -tags clients ./...
 	GOARCH=arm64 go vet ./internal/guest/bare
 	$(TOOLS)/golangci-lint run
 

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"net/url"
 	"os"
 	"strings"
@@ -30,6 +31,8 @@ type app struct {
 	Program
 	out, notes *display.Printer
 	asJSON     bool
+	// jsonLog is set if all on standard error must go through it.
+	jsonLog *slog.Logger
 }
 
 // Main runs one command line, and returns its exit status.

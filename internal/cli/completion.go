@@ -24,10 +24,10 @@ func namesOf[T any](list func(*client.Client, context.Context) (client.List[T], 
 
 // listers are by a word of a command's usage or, for ID, NAME and WORKER, by its group.
 var listers = map[string]lister{
-	"sandbox": namesOf(func(c *client.Client, ctx context.Context) (client.List[client.Sandbox], error) { //nolint:revive // as a method has them
+	"sandbox": namesOf(func(c *client.Client, ctx context.Context) (client.List[client.Sandbox], error) {
 		return c.Sandboxes(ctx, "", client.Page{})
 	}, func(s client.Sandbox) string { return s.ID }),
-	"run": namesOf(func(c *client.Client, ctx context.Context) (client.List[client.Run], error) { //nolint:revive // as a method has them
+	"run": namesOf(func(c *client.Client, ctx context.Context) (client.List[client.Run], error) {
 		return c.Runs(ctx, client.Page{})
 	}, func(r client.Run) string { return r.ID }),
 	"key":      namesOf((*client.Client).Keys, func(k client.Key) string { return k.ID }),

@@ -30,7 +30,9 @@ func (a *app) daemonFlags(command *cobra.Command, log **slog.Logger) {
 	a.configFlag(command, nil)
 	run := command.RunE
 	command.RunE = func(command *cobra.Command, args []string) error {
-		*log = newLog(a.Stderr, format == "json", level)
+		if *log = newLog(a.Stderr, format == "json", level); format == "json" {
+			a.jsonLog = *log
+		}
 		return run(command, args)
 	}
 }

@@ -24,6 +24,10 @@ func (l *limitFlags) register(flags *pflag.FlagSet, defaultLifetime string) {
 
 // warnUnenforced says in one line which limits will not hold, and by its flag if the user asked for it.
 func (a *app) warnUnenforced(unenforced []string, asked client.Limits) {
+	if a.jsonLog != nil && len(unenforced) > 0 {
+		a.jsonLog.Warn("some limits are not enforced, for want of a control group", "limits", unenforced)
+		return
+	}
 	var flags []string
 	if asked.CPUs != 0 && slices.Contains(unenforced, "cpu") {
 		flags = append(flags, "--cpus")

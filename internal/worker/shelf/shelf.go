@@ -89,8 +89,14 @@ func Verify(snapshot string, part *pb.Part, name string) error {
 // Same reports whether two files can be read, and have the same content.
 func Same(a, b string) bool {
 	one, oneErr := os.Open(a)
+	if oneErr != nil {
+		return false
+	}
 	defer one.Close()
 	other, otherErr := os.Open(b)
+	if otherErr != nil {
+		return false
+	}
 	defer other.Close()
 	for these, those := make([]byte, 256<<10), make([]byte, 256<<10); oneErr == nil && otherErr == nil; {
 		var n, m int
