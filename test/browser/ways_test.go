@@ -139,6 +139,8 @@ func TestWhatMayBeReadTakesNoFormOrWebSocket(t *testing.T) {
 	s.inPage(`document.forms[0].method = "get"; document.forms[0].submit()`)
 	s.awaitConsole(needs("submit", "shop.test/order/form/**"))
 	equal(t, len(shop.got("/order/")), 0)
+	// The refusal's own page would interrupt the next navigation.
+	s.do(`await page.waitForURL("**/order/form?*")`)
 	s.do(`await page.goto("https://shop.test/order/status?id=1")`)
 }
 
