@@ -260,3 +260,14 @@ func TestAForkIsHeldToItsCallersLimits(t *testing.T) {
 	b := newBoxOn(t, s, client.SandboxRequest{Run: run.ID, Limits: client.Limits{MemoryMB: 4096}})
 	refused(t, errorOf(s.Admin.WithKey(run.Key).Fork(ctx, b.ID, client.Placement{})), "invalid_request")
 }
+
+func TestACommandWhoseStepEndedDuringAPauseIsToldSo(t *testing.T) {
+	b := newBox(t, anyFiles)
+	step := b.open()
+	talk := b.talk(step, "echo ready; sleep 1000")
+	talk.until("ready")
+	b.pause()
+	b.close(step)
+	b.resume()
+	equal(t, (<-talk.exit).StepEnded, true)
+}

@@ -73,6 +73,7 @@ func (c Commands) Run(ctx context.Context, caller access.Caller, sandbox string,
 	if err == nil {
 		exit, err = c.follow(ctx, follower{target: target, command: id, run: request.wire(id), watcher: watcher})
 	}
+	c.blameStep(ctx, request.StepID, exit)
 	switch {
 	case err != nil && request.Detachable && request.StepRequest != nil && ctx.Err() != nil:
 		go c.closeAfter(target, request.StepID, id, closeStep)
@@ -91,6 +92,15 @@ func (c Commands) Run(ctx context.Context, caller access.Caller, sandbox string,
 		err = c.Broker.Router.Flush(ctx, target.Sandbox)
 	}
 	return c.result(ctx, target, id, exit, err)
+}
+
+// blameStep is for a step that ended during a pause or a move. A restore kills its processes before the guest learns why.
+func (c Commands) blameStep(ctx context.Context, id string, exit *pb.Exit) {
+	const killed = 128 + 9
+	if id != "" && exit.GetCode() == killed && !exit.GetStepEnded() && !exit.GetTimedOut() {
+		step, err := c.Store.Step(ctx, id)
+		exit.StepEnded = err == nil && !step.Holds(time.Now())
+	}
 }
 
 // closeAfter closes the step around a background command. It lasts no longer than the step, whose end kills the command.
