@@ -11,6 +11,7 @@ UNITS = Path(__file__).parents[2] / "deploy/systemd"
 def test_systemd_accepts_the_units(tmp_path):
     for unit in UNITS.glob("*.service"):
         (tmp_path / unit.name).write_text(unit.read_text().replace("/usr/local/bin", str(BIN)))
+    for unit in UNITS.glob("*.service"):
         said = subprocess.run(["systemd-analyze", "verify", tmp_path / unit.name], capture_output=True, text=True)
         assert (said.returncode, said.stderr) == (0, "")
 
