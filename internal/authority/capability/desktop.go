@@ -5,6 +5,7 @@ import (
 	"image"
 	"regexp"
 	"slices"
+	"sync"
 )
 
 // AnyApp stands for every app in Capability.Apps.
@@ -39,10 +40,12 @@ func (r *Region) orScreen() area {
 
 func (a area) contains(inner area) bool { return inner.In(a.Rectangle) }
 
-var appName = regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.+-]{0,63}$`)
+var appName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[A-Za-z0-9_][A-Za-z0-9_.+-]{0,63}$`)
+})
 
 // IsAppName reports whether a capability can name the app.
-func IsAppName(name string) bool { return appName.MatchString(name) }
+func IsAppName(name string) bool { return appName().MatchString(name) }
 
 func canonicalApp(raw string) (string, error) {
 	if raw != AnyApp && !IsAppName(raw) {

@@ -3,6 +3,7 @@ package capability
 import (
 	"regexp"
 	"slices"
+	"sync"
 )
 
 // The largest figures that an envelope may have.
@@ -41,12 +42,14 @@ func (b Box) isInOneOf(boxes []Box) bool {
 	return slices.ContainsFunc(boxes, func(outer Box) bool { return outer.Contains(b) })
 }
 
-var armName = regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+var armName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$`)
+})
 
 // respelledRobot is written so that NaN fails each test.
 func (c Capability) respelledRobot() (Capability, error) {
 	switch {
-	case c.Arm != "" && !armName.MatchString(c.Arm):
+	case c.Arm != "" && !armName().MatchString(c.Arm):
 		return c, fieldErrorf("arm", "%.80q is not 1 to 63 small letters, digits and inner dashes", c.Arm)
 	case !(c.MaxSpeed >= 0 && c.MaxSpeed <= MaxSpeed):
 		return c, fieldErrorf("max_speed", "must be above 0 and at most %d m/s", MaxSpeed)

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/writ-sandbox/writ/internal/authority/arguments"
 )
@@ -35,10 +36,12 @@ var sessionMethods = []string{
 	"notifications/initialized", "notifications/cancelled", "notifications/progress", "notifications/roots/list_changed",
 }
 
-var toolName = regexp.MustCompile(`^[A-Za-z0-9_.:/-]{1,128}$`)
+var toolName = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^[A-Za-z0-9_.:/-]{1,128}$`)
+})
 
 // IsToolName reports whether a capability can name the tool.
-func IsToolName(name string) bool { return toolName.MatchString(name) }
+func IsToolName(name string) bool { return toolName().MatchString(name) }
 
 // Message is one request to an MCP endpoint. The zero Message is a request of another kind.
 type Message struct {
