@@ -1,6 +1,6 @@
 package main
 
-// Each of these has a test in test/e2e that fails without it, except the poller's, which make bench shows.
+// Each of these has a test in test/e2e that fails without it, except those from the poller's on, which make bench shows.
 var mends = []mend{
 	// Once a directory has been renamed out from under a bind mount, ".." would
 	// lead from it to the whole file system, with that mount's flags. Linux refuses this too.
@@ -88,4 +88,52 @@ func (ns *PIDNamespace) Parent() *PIDNamespace { return ns.parent }
 	default:
 	}`},
 	{"platform/systrap/metrics.go", "time.Sleep(recordingPeriod)", "\n\t\t<-latencyRecorded"},
+
+	// Each of runsc's processes would sleep through a grace period of the kernel's, for a barrier that only the KVM platform uses.
+	{"hostmm/membarrier.go", "haveMembarrierGlobal = true", "\n\t\treturn"},
+	// Writ starts no trace session.
+	{"seccheck/metadata.go", "func Initialize() {", "\n\treturn"},
+	// Each fork would run a step's seccomp filter for 2,000 numbers, though its parent has the results and few of them are calls.
+	{"kernel/seccomp.go", "populateCache(t *Task) {", `
+	if ts.cacheAuditNumber == t.image.st.AuditNumber {
+		return
+	}`},
+	{"kernel/seccomp.go", "sysno <= sentry.MaxSyscallNum; sysno++ {", `
+		if sysno >= 512 {
+			ts.cache[sysno] = uncacheableBPFAction
+			continue
+		}`},
+	// Saving and restoring would read the clock twice for each object, for a debugging log.
+	{"../state/stats.go", "sample(id typeID) {", `
+	if int(id) < len(s.byType) {
+		return
+	}`},
+	// Saving would fault in each untouched page of memory, to find it empty. Only tmpfs is trusted to know its holes.
+	{"pgalloc/save_restore.go", "zeroPage := make([]byte, hostarch.PageSize)", "\n\tvar holeEnd, dataEnd uint64"},
+	{"pgalloc/save_restore.go", "off := chunkFR.Start + uint64(pgoff)", `
+				if !wasCommitted && !f.opts.DiskBackedFile {
+					if off >= dataEnd {
+						holeEnd, dataEnd = f.nextData(off)
+					}
+					if off < holeEnd {
+						pg = zeroPage
+					}
+				}`},
+	{"pgalloc/pgalloc.go", "", `
+// nextData returns the first range from off on that is no hole. In doubt, that is all the rest.
+func (f *MemoryFile) nextData(off uint64) (start, end uint64) {
+	data, err := unix.Seek(f.FD(), int64(off), unix.SEEK_DATA)
+	if err == unix.ENXIO {
+		return math.MaxUint64, math.MaxUint64
+	}
+	if err != nil {
+		return off, math.MaxUint64
+	}
+	hole, err := unix.Seek(f.FD(), data, unix.SEEK_HOLE)
+	if err != nil {
+		return off, math.MaxUint64
+	}
+	return uint64(data), uint64(hole)
+}
+`},
 }
