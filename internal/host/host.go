@@ -117,7 +117,7 @@ func serve(link bootlink.Link, boot *pb.Boot, kind substrate.Substrate, drivers 
 	server := http.Server{ErrorLog: relay.Quiet, ReadHeaderTimeout: time.Minute, Handler: bridge.New(bridge.Config{
 		Guest: guest, LinkFD: int(machine.Link.Fd()), Journal: journal.New(os.NewFile(bootlink.JournalFD, "journal")), End: end,
 		Settings: settings, AwaitLease: workersLease.Await, Freezer: machine, SaveDir: saveDir, Heritage: heritage,
-		Annexes: connected, RootCertificate: boot.GetRootCertificate(),
+		Annexes: connected, RootCertificate: boot.GetRootCertificate(), PromptAcks: machine.PromptAcks,
 	})}
 	return server.Serve(listener)
 }

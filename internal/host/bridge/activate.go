@@ -125,7 +125,7 @@ func (b *Bridge) begin(ctx context.Context, activation *pb.Activation, held hold
 	s.gateway, err = gateway.New(gateway.Config{
 		Issuer: certs.Issuer{CertificateDER: activation.GetIssuerCertificate(), KeyDER: activation.GetIssuerKey()},
 		Owner:  b.findOwner, Record: b.record, Finished: b.noteTiming, Spend: b.spend, Hold: b.hold,
-		Gate: b.door.awaitTraffic, Drive: b.drive, Names: b.config.Heritage.GetNames(), Used: used,
+		Gate: b.door.awaitTraffic, Drive: b.drive, Names: b.config.Heritage.GetNames(), Used: used, PromptAcks: b.config.PromptAcks,
 	})
 	if err != nil {
 		return "", fmt.Errorf("start the gateway: %w", err)

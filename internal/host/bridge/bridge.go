@@ -38,8 +38,9 @@ type Config struct {
 	// Settings are what the guest is told besides its identity.
 	Settings *pb.ConfigureRequest
 	// LinkFD is the gateway's end of the guest's network.
-	LinkFD  int
-	Journal *journal.Journal
+	LinkFD     int
+	PromptAcks bool
+	Journal    *journal.Journal
 	// End kills the whole sandbox.
 	End func(reason string)
 	// AwaitLease returns once the worker has its lease.
@@ -79,7 +80,7 @@ func New(config Config) http.Handler {
 		door:     door{awaitLease: config.AwaitLease, calls: make(chan struct{}, MaxCalls), ports: make(chan struct{}, MaxPortConnections)},
 		portPace: rate.NewLimiter(portRate, portBurst),
 	}
-	b.questions.outbox, b.questions.waiting = make(chan *pb.Ask), map[uint64]waiter{}
+	b.questions = newQuestions()
 	b.keys.Store(&signing.KeySet{})
 	b.guest = driver.Guest{Transport: config.Guest}.Scopes()
 	mux := http.NewServeMux()

@@ -23,27 +23,55 @@ var errUnreachable = errors.New("the control plane cannot be reached")
 // questions are those for the control plane. The worker fetches them, since a host has no way out.
 type questions struct {
 	outbox chan *pb.Ask
+	enough chan struct{}
 
 	mu      sync.Mutex
 	asked   uint64
-	waiting map[uint64]waiter
+	waiting map[uint64]*waiter
 }
 
 // waiter gets one answer, or nil if the worker that took the question has gone.
-type waiter chan *pb.Answer
+type waiter struct {
+	answer chan *pb.Answer
+	// carrier is nil until a worker has taken it.
+	carrier *connect.ServerStream[pb.Ask]
+}
+
+func newQuestions() questions {
+	return questions{outbox: make(chan *pb.Ask), enough: make(chan struct{}), waiting: map[uint64]*waiter{}}
+}
+
+func (q *questions) noteCarrier(id uint64, carrier *connect.ServerStream[pb.Ask]) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if w := q.waiting[id]; w != nil {
+		w.carrier = carrier
+	}
+}
+
+func (q *questions) abandon(carrier *connect.ServerStream[pb.Ask]) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	for id, w := range q.waiting {
+		if w.carrier == carrier {
+			delete(q.waiting, id)
+			w.answer <- nil
+		}
+	}
+}
 
 func (q *questions) answer(id uint64, answer *pb.Answer) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if w := q.waiting[id]; w != nil {
 		delete(q.waiting, id)
-		w <- answer
+		w.answer <- answer
 	}
 }
 
 // ask returns the control plane's answer, which may be a refusal.
 func (b *Bridge) ask(ctx context.Context, question *pb.Ask) (*pb.Answer, error) {
-	q, w := &b.questions, make(waiter, 1)
+	q, w := &b.questions, &waiter{answer: make(chan *pb.Answer, 1)}
 	q.mu.Lock()
 	q.asked++
 	id := q.asked
@@ -60,7 +88,7 @@ func (b *Bridge) ask(ctx context.Context, question *pb.Ask) (*pb.Answer, error) 
 		return nil, ctx.Err()
 	}
 	select {
-	case answer := <-w:
+	case answer := <-w.answer:
 		if answer == nil {
 			return nil, errUnreachable
 		}
@@ -73,26 +101,34 @@ func (b *Bridge) ask(ctx context.Context, question *pb.Ask) (*pb.Answer, error) 
 	}
 }
 
-// Asks hands questions to the worker. When it goes, so do the answers that it would have brought.
+// Asks hands questions to the worker. When it goes, so do the answers that it would have brought. The rest wait for the next.
 func (b *Bridge) Asks(ctx context.Context, _ *pb.AsksRequest, stream *connect.ServerStream[pb.Ask]) error {
 	q := &b.questions
-	defer func() {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		for id, w := range q.waiting {
-			delete(q.waiting, id)
-			w <- nil
-		}
-	}()
 	for {
 		select {
 		case question := <-q.outbox:
+			q.noteCarrier(question.GetId(), stream)
 			if err := stream.Send(question); err != nil {
+				q.abandon(stream)
 				return err
 			}
+		case <-q.enough:
+			time.AfterFunc(patience, func() { q.abandon(stream) })
+			return nil
 		case <-ctx.Done():
+			q.abandon(stream)
 			return nil
 		}
+	}
+}
+
+// EndAsks has Asks hand out no more.
+func (b *Bridge) EndAsks(ctx context.Context, _ *pb.EndAsksRequest) (*pb.EndAsksResponse, error) {
+	select {
+	case b.questions.enough <- struct{}{}:
+		return &pb.EndAsksResponse{}, nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
 	}
 }
 

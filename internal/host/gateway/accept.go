@@ -45,6 +45,7 @@ func (g *Gateway) accept(from source, attempt *link.Attempt) {
 	guest, err := attempt.Accept()
 	g.handshakes.give()
 	if err == nil {
+		guest.Coalesce = g.config.PromptAcks
 		c.serve(guest)
 	}
 }

@@ -62,6 +62,8 @@ type Config struct {
 	Gate func(ctx context.Context) error
 	// Drive serves a connection to a driver until either ends. It returns false at once if the sandbox has no such driver.
 	Drive func(ctx context.Context, kind capability.Type, owner Owner, conn net.Conn) bool
+	// PromptAcks is set if the guests' kernel never delays an acknowledgement. Downloads then go in fewer packets.
+	PromptAcks bool
 	// Names and Used, which is by step, come from the gateway that a snapshot was taken behind.
 	Names []string
 	Used  map[string][]byte

@@ -173,6 +173,7 @@ func detachedWorld(t testing.TB, adjust ...func(*Config)) *world {
 			}
 			return nil, errors.New("nothing listens")
 		},
+		PromptAcks: true,
 	}
 	config.Issuer, w.roots = newIssuer()
 	for _, f := range adjust {

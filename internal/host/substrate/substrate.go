@@ -61,6 +61,8 @@ type Machine struct {
 	Control net.Conn
 	// Link is a packet socket with virtio headers at the gateway's end of the network.
 	Link *os.File
+	// PromptAcks is set if the guest's kernel never delays a TCP acknowledgement.
+	PromptAcks bool
 	// KernelPID is the process that the guest runs in.
 	KernelPID int
 	// BridgeSocket and KernelSocket are the inodes of sockets that the host and the kernel hold for as long as Control lasts.

@@ -55,6 +55,24 @@ func (a *Attempt) Accept() (*Conn, error) {
 type Conn struct {
 	*gonet.TCPConn
 	endpoint tcpip.Endpoint
+	// Coalesce lets a large write wait for the guest to acknowledge the last, and share a packet with the next.
+	// It is set before the first write, and only for a guest that does not delay its acknowledgements.
+	Coalesce bool
+}
+
+// largeWrite is a full TLS record, which more is likely to follow.
+const largeWrite = 16 << 10
+
+// Write sends a small write at once, with all that was waiting.
+func (c *Conn) Write(data []byte) (int, error) {
+	if options, large := c.endpoint.SocketOptions(), len(data) >= largeWrite; c.Coalesce && large != options.GetDelayOption() {
+		if large {
+			options.SetDelayOption(true)
+		} else {
+			defer options.SetDelayOption(false)
+		}
+	}
+	return c.TCPConn.Write(data)
 }
 
 // AwaitHangUp returns when ctx ends, or the guest closes or resets the connection, even with bytes unread.

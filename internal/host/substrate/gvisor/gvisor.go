@@ -25,7 +25,12 @@ import (
 	"github.com/writ-sandbox/writ/internal/wire/pb"
 )
 
-const containerID = "guest"
+const (
+	containerID = "guest"
+	// highDescriptor is open in runsc, so that the kernel process inherits a table with room for those that it moves
+	// to 256 and on. Once it has threads, growing the table takes a grace period of Linux's, some 10 ms.
+	highDescriptor = 260
+)
 
 // Substrate is the substrate.Substrate.
 type Substrate struct{}
@@ -46,7 +51,7 @@ func (Substrate) Boot(spec substrate.Spec) (*substrate.Machine, error) {
 	if err != nil {
 		return nil, err
 	}
-	machine := &substrate.Machine{}
+	machine := &substrate.Machine{PromptAcks: true}
 	guestEnd, err := connectControl(machine)
 	if err != nil {
 		return nil, err
@@ -57,10 +62,16 @@ func (Substrate) Boot(spec substrate.Spec) (*substrate.Machine, error) {
 		return nil, err
 	}
 	defer console.Close()
+	null, err := os.Open(os.DevNull)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
 
 	pidFile := bundle + "/pid"
 	runsc := &exec.Cmd{
 		Path: "/proc/self/exe", Env: []string{"PATH=" + idMapperDir}, Stdin: guestEnd, Stdout: console, Stderr: console,
+		ExtraFiles: []*os.File{highDescriptor: null},
 		Args: []string{
 			"runsc", "--root=" + filepath.Join(spec.StateDir, "runsc"), "--ignore-cgroups", "--allow-suid",
 			// As root the kernel process then runs as nobody. A user namespace with one user has no nobody.
