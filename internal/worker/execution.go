@@ -129,6 +129,10 @@ func (e *execution) stop(reason string) {
 	e.stopReason.CompareAndSwap(nil, &reason)
 	if e.abandon(); isClosed(e.started) {
 		e.process.kill()
+		// The kernel would be killed only once the host had closed its link, and each end of that takes Linux some 10 ms.
+		if processes := e.record.Processes; processes != nil && !isClosed(e.process.exited) {
+			processes.Kernel.Kill()
+		}
 	}
 }
 

@@ -183,3 +183,15 @@ func TestW4AProcessNameDoesNotShiftItsStartTime(t *testing.T) {
 		t.Fatalf("started at %d: %v", c.Started, err)
 	}
 }
+
+func TestKillSparesALaterProcessWithThePID(t *testing.T) {
+	c := startChild(t, t.TempDir())
+	earlier := c.Process
+	earlier.Started--
+	earlier.Kill()
+	c.do("nothing")
+	c.Kill()
+	if err := c.command.Wait(); err == nil || !strings.Contains(err.Error(), "killed") {
+		t.Fatalf("the process ended with %v", err)
+	}
+}

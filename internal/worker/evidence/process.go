@@ -102,6 +102,19 @@ func (p Process) Exists() bool {
 	return err == nil && started == p.Started
 }
 
+// Kill ends the process, and never a later one with its PID.
+func (p Process) Kill() {
+	fd, err := unix.PidfdOpen(p.PID, 0)
+	if err != nil {
+		return
+	}
+	defer unix.Close(fd)
+	// Checking after the pidfd is open proves that it is this process's.
+	if p.Exists() {
+		_ = unix.PidfdSendSignal(fd, unix.SIGKILL, nil, 0) // it may have gone
+	}
+}
+
 func (p Process) holdsSocket() bool {
 	if p.Vsock {
 		if listener, err := vmlink.FindListener(p.PID); err != nil || listener != p.Socket {
