@@ -54,7 +54,7 @@ func (s *stdio) pipe(childEnd int) (*os.File, int, error) {
 		return nil, 0, err
 	}
 	s.childEnds = append(s.childEnds, ends[childEnd])
-	err := unix.SetNonblock(ends[1-childEnd], true)
+	_, err := unix.FcntlInt(uintptr(ends[1-childEnd]), unix.F_SETFL, unix.O_NONBLOCK)
 	return os.NewFile(uintptr(ends[1-childEnd]), "pipe"), ends[childEnd], err
 }
 
@@ -128,7 +128,7 @@ func pump(stream *os.File, out *output, stderr bool, copied func()) {
 		left -= n
 	}
 	copied()
-	if stream.SetReadDeadline(time.Time{}) == nil {
+	if !errors.Is(err, io.EOF) && stream.SetReadDeadline(time.Time{}) == nil {
 		_, _ = io.Copy(io.Discard, stream)
 	}
 }

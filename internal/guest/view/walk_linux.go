@@ -36,36 +36,52 @@ func MakeDirs(name string, owner int) (Handle, error) {
 }
 
 func walk(name string, makeMissing func(parent int, child string) error) (Handle, error) {
-	const flags = unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC
 	children := strings.FieldsFunc(name, func(r rune) bool { return r == '/' })
 	if len(children) == 0 {
 		children = []string{""}
 	}
 	// The root is no link, so it need not be opened by itself.
 	children[0] = "/" + children[0]
-	at, reached, info := unix.AT_FDCWD, "/", unix.Stat_t{}
+	at, reached := Handle{FD: unix.AT_FDCWD}, "/"
 	for _, child := range children {
 		reached = path.Join(reached, child)
-		next, err := unix.Openat(at, child, flags, 0)
+		next, err := openChild(at.FD, child)
 		if errors.Is(err, unix.ENOENT) && makeMissing != nil {
-			if err = makeMissing(at, child); err == nil || errors.Is(err, unix.EEXIST) {
-				next, err = unix.Openat(at, child, flags, 0)
+			if err = makeMissing(at.FD, child); err == nil || errors.Is(err, unix.EEXIST) {
+				next, err = openChild(at.FD, child)
 			}
 		}
-		if at != unix.AT_FDCWD {
-			unix.Close(at)
+		if at.FD != unix.AT_FDCWD {
+			at.Close()
+		}
+		if errors.Is(err, ErrSymlink) {
+			return Handle{}, fmt.Errorf("%s %w", reached, err)
 		}
 		if err != nil {
 			return Handle{}, &os.PathError{Op: "open", Path: reached, Err: err}
 		}
 		at = next
-		if err = unix.Fstat(at, &info); err == nil && info.Mode&unix.S_IFMT == unix.S_IFLNK {
-			err = fmt.Errorf("%s %w", reached, ErrSymlink)
-		}
-		if err != nil {
-			unix.Close(at)
-			return Handle{}, err
-		}
 	}
-	return Handle{FD: at, Dir: info.Mode&unix.S_IFMT == unix.S_IFDIR}, nil
+	return at, nil
+}
+
+// openChild asks for a directory first, which most are, since that takes one call. No link passes for one.
+func openChild(parent int, child string) (Handle, error) {
+	const flags = unix.O_PATH | unix.O_NOFOLLOW | unix.O_CLOEXEC
+	fd, err := unix.Openat(parent, child, flags|unix.O_DIRECTORY, 0)
+	if err == nil || errors.Is(err, unix.ENOENT) {
+		return Handle{FD: fd, Dir: true}, err
+	}
+	if fd, err = unix.Openat(parent, child, flags, 0); err != nil {
+		return Handle{}, err
+	}
+	var info unix.Stat_t
+	if err = unix.Fstat(fd, &info); err == nil && info.Mode&unix.S_IFMT == unix.S_IFLNK {
+		err = ErrSymlink
+	}
+	if err != nil {
+		unix.Close(fd)
+		return Handle{}, err
+	}
+	return Handle{FD: fd, Dir: info.Mode&unix.S_IFMT == unix.S_IFDIR}, nil
 }
