@@ -1,0 +1,31 @@
+//go:build linux
+
+package e2e_test
+
+import (
+	"os"
+	"testing"
+)
+
+func TestMemoryWithHolesComesBackWhole(t *testing.T) {
+	if _, err := os.Stat("/usr/bin/python3"); err != nil {
+		t.Skip("mapping memory takes /usr/bin/python3")
+	}
+	b := defaultBox(t)
+	scatter := b.talk("", `python3 -uc '
+import mmap, random, sys
+size = 32 << 20
+maps, written = [mmap.mmap(-1, size, flags=kind) for kind in (mmap.MAP_PRIVATE, mmap.MAP_SHARED)], {}
+for _ in sys.stdin:
+    for at in random.sample(range(size), 200):
+        maps[0][at] = maps[1][at] = written[at] = random.randrange(1, 256)
+    print(all(m[at] == value for m in maps for at, value in written.items()))'`)
+	for range 3 {
+		scatter.send("\n")
+		equal(t, scatter.line(), "True")
+		b.pause()
+		b.resume()
+	}
+	scatter.send("\n")
+	equal(t, scatter.line(), "True")
+}
