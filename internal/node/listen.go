@@ -17,6 +17,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/api/e2b"
 	"github.com/writ-sandbox/writ/internal/api/rest"
 	"github.com/writ-sandbox/writ/internal/control/ports"
+	"github.com/writ-sandbox/writ/internal/wire/grace"
 	"github.com/writ-sandbox/writ/internal/wire/mtls"
 )
 
@@ -85,6 +86,7 @@ func (n *node) serveAll(listener net.Listener, config *tls.Config, portsURL port
 		listener = tls.NewListener(listener, config)
 	}
 	intake, doors := n.plane.Intake.Handler(), n.plane.Telemetry.Watch(e2b.Handler(n.plane, portsURL, rest.Handler(n.plane, portsURL)))
+	intake, doors = n.fromWorkers.Admit(intake, grace.Unavailable), n.fromCallers.Admit(doors, rest.Restarting)
 	n.serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.TLS != nil && r.TLS.ServerName == mtls.ControlName {
 			intake.ServeHTTP(w, r)

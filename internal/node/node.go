@@ -21,6 +21,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/writ-sandbox/writ/internal/control"
+	"github.com/writ-sandbox/writ/internal/wire/grace"
 	"github.com/writ-sandbox/writ/internal/worker"
 	"github.com/writ-sandbox/writ/internal/worker/shelf"
 	"github.com/writ-sandbox/writ/internal/worker/uplink"
@@ -44,6 +45,8 @@ type node struct {
 	plane  *control.Plane
 	worker *worker.Worker
 	log    *slog.Logger
+	// These let the calls that are under way finish before a planned stop.
+	fromCallers, fromWorkers, fromControl grace.Period
 	// closers run in reverse.
 	closers []func() error
 }
@@ -133,11 +136,19 @@ func (n *node) startWorker(ctx context.Context, link *uplink.Uplink, config work
 	if err != nil {
 		return err
 	}
-	n.serve(tls.NewListener(listener, link.Identity.WorkerServer()), n.worker.Handler())
+	n.serve(tls.NewListener(listener, link.Identity.WorkerServer()), n.fromControl.Admit(n.worker.Handler(), grace.Unavailable))
 	const patience = time.Minute
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	return n.worker.Join(ctx, address)
+}
+
+// retireWorker lets the calls that its worker has taken finish, while the control plane holds the others.
+func (n *node) retireWorker() {
+	if n.worker != nil {
+		n.worker.AnnounceRestart()
+		n.fromControl.End()
+	}
 }
 
 func (n *node) sweep() {

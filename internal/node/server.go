@@ -228,8 +228,11 @@ func (s *Server) startWorker(ctx context.Context, dir string, options ServeOptio
 	return err
 }
 
-// Close leaves running sandboxes for the next server.
+// Close finishes the calls that are under way, and leaves running sandboxes for the next server.
 func (s *Server) Close() error {
+	s.node.fromCallers.End()
 	s.node.plane.Fleet.LengthenLeases()
+	s.node.retireWorker()
+	s.node.fromWorkers.End()
 	return s.node.close()
 }

@@ -147,6 +147,8 @@ func facing(replica string, at Listening) (Listening, error) {
 func (w *Worker) Close() error {
 	if w.pod.uid != "" && w.Dismissed != nil {
 		w.node.worker.Leave()
+	} else {
+		w.node.retireWorker()
 	}
 	return w.node.close()
 }

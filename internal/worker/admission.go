@@ -39,7 +39,13 @@ func (w *Worker) Handler() http.Handler {
 	}
 	guard.Protect(mux, w, guard.PortService, w.toHost(tunnel))
 	guard.Protect(mux, w, guard.DriverService, w.toHost(tunnel))
-	return mux
+	return http.HandlerFunc(func(response http.ResponseWriter, r *http.Request) {
+		// A worker that has just started could only deny, and a denial is final.
+		if await(r.Context(), w.hasKeys) != nil {
+			panic(http.ErrAbortHandler)
+		}
+		mux.ServeHTTP(response, r)
+	})
 }
 
 // Keys implements guard.Receiver.

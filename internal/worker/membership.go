@@ -7,6 +7,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"connectrpc.com/connect"
@@ -24,12 +26,16 @@ const (
 	renewRetry    = 100 * time.Millisecond
 )
 
-// member is the state of the one goroutine that registers and renews.
+// member is the state of registering and renewing.
 type member struct {
 	description *pb.RegisterRequest
-	renewals    int64
+	restarting  atomic.Bool
+
+	renewing sync.Mutex
+	renewals int64
 	// term is the shortest lease that has been given.
 	term time.Duration
+
 	// early asks for a renewal now.
 	early chan struct{}
 	// dismissed gets the reason if the control plane will never take this worker again.
@@ -50,7 +56,7 @@ func (w *Worker) Join(ctx context.Context, address string) (err error) {
 	}
 	found := w.all()
 	if err = w.register(ctx); err == nil {
-		err = w.renew(ctx, false)
+		err = w.renew(ctx)
 	}
 	if err != nil {
 		return fmt.Errorf("register with the control plane: %w", err)
@@ -143,13 +149,15 @@ func (w *Worker) currentSession() int64 {
 }
 
 // renew counts the lease from before it asks, so that it runs out here before it does for the control plane.
-func (w *Worker) renew(ctx context.Context, restart bool) error {
+func (w *Worker) renew(ctx context.Context) error {
+	w.member.renewing.Lock()
+	defer w.member.renewing.Unlock()
 	ctx, cancel := context.WithTimeout(ctx, cmp.Or(w.member.term/3, firstPatience))
 	defer cancel()
 	w.member.renewals++
 	request := &pb.RenewRequest{
 		Session: w.currentSession(), Number: w.member.renewals, KeysVersion: w.keys.Load().set.GetVersion(),
-		HoldsMs: (w.lease.Left() + time.Millisecond - 1).Milliseconds(), Restart: restart, Idle: w.idle(),
+		HoldsMs: (w.lease.Left() + time.Millisecond - 1).Milliseconds(), Restart: w.member.restarting.Load(), Idle: w.idle(),
 	}
 	if w.config.Pool > 0 {
 		request.Pooled = new(w.pool.size())
@@ -181,8 +189,14 @@ func (w *Worker) renew(ctx context.Context, restart bool) error {
 	return nil
 }
 
+func (m *member) interval() time.Duration {
+	m.renewing.Lock()
+	defer m.renewing.Unlock()
+	return m.term / 4
+}
+
 func (w *Worker) keepLease() {
-	for wait, failing := w.member.term/4, false; ; {
+	for wait, failing := w.member.interval(), false; ; {
 		select {
 		case <-time.After(wait):
 		case <-w.member.early:
@@ -194,11 +208,11 @@ func (w *Worker) keepLease() {
 			err = w.register(w.life)
 		}
 		if err == nil {
-			err = w.renew(w.life, false)
+			err = w.renew(w.life)
 		}
 		switch {
 		case err == nil || w.life.Err() != nil:
-			wait, failing = w.member.term/4, false
+			wait, failing = w.member.interval(), false
 			continue
 		case connect.CodeOf(err) == connect.CodeUnauthenticated:
 			w.dismiss(err)
@@ -236,13 +250,15 @@ func (w *Worker) listen() {
 	}
 }
 
-// announceRestart asks for a lease that outlasts a restart. Without it, sandboxes stall until the next worker has one.
-func (w *Worker) announceRestart() {
+// AnnounceRestart has the control plane hold its calls for the next worker, and asks for a lease that lasts until then.
+// Without it, sandboxes stall until the next worker has one.
+func (w *Worker) AnnounceRestart() {
 	const patience = 2 * time.Second
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	if w.currentSession() != 0 {
-		_ = w.renew(ctx, true)
+	if w.currentSession() != 0 && !w.config.Tethered && w.config.Pod == "" {
+		w.member.restarting.Store(true)
+		_ = w.renew(ctx)
 	}
 }
 
@@ -252,8 +268,8 @@ func (w *Worker) setKeys(set *pb.KeySet) error {
 		return nil
 	}
 	public, err := guard.DecodeKeys(set)
-	if err == nil {
-		w.keys.Store(&keys{set, public})
+	if err == nil && w.keys.Swap(&keys{set, public}).set == nil {
+		close(w.hasKeys)
 	}
 	return err
 }

@@ -4,6 +4,7 @@ package worker
 
 import (
 	"context"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,11 +14,20 @@ import (
 // maxQuestions is how many of one host's are with the control plane at once. The rest wait their turn.
 const maxQuestions = 128
 
-// carryQuestions takes a host's questions to the control plane, and the answers back, until ctx ends.
+// carryQuestions takes a host's questions to the control plane, and the answers back, until ctx ends or the worker is closed.
 func (w *Worker) carryQuestions(ctx context.Context, e *execution) {
-	for ; ctx.Err() == nil; pause(ctx, retryPause) {
+	for ; ctx.Err() == nil && w.carrying.TryRLock(); pause(ctx, retryPause) {
 		w.carryUntilBroken(ctx, e)
+		w.carrying.RUnlock()
 	}
+}
+
+// finishQuestions answers those that hosts have handed over, and leaves the others to the next worker. A held request's is given up.
+func (w *Worker) finishQuestions() {
+	const patience = 3 * time.Second
+	defer time.AfterFunc(patience, w.end).Stop()
+	w.askNoMore()
+	w.carrying.Lock()
 }
 
 func (w *Worker) carryUntilBroken(ctx context.Context, e *execution) {
@@ -26,6 +36,8 @@ func (w *Worker) carryUntilBroken(ctx context.Context, e *execution) {
 	defer asking.Wait() //nolint:errcheck // none fails
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
+	// A host's first question begins the stream, so this must not wait for that.
+	defer context.AfterFunc(w.asking, func() { _, _ = e.host.EndAsks(ctx, &pb.EndAsksRequest{}) })() // otherwise patience ends it
 	questions, err := e.host.Asks(ctx, &pb.AsksRequest{})
 	if err != nil {
 		return
@@ -42,5 +54,8 @@ func (w *Worker) carryUntilBroken(ctx context.Context, e *execution) {
 			_, _ = e.host.Reply(ctx, answer) // a host that gets no answer refuses
 			return nil
 		})
+	}
+	if questions.Err() == nil {
+		_ = asking.Wait()
 	}
 }

@@ -85,7 +85,9 @@ type Worker struct {
 	// agentPart describes the guest's present program, which most snapshots have.
 	agentPart func() (*pb.Part, error)
 	keys      atomic.Pointer[keys]
-	lease     lease.Lease
+	// hasKeys is closed once keys has the control plane's.
+	hasKeys chan struct{}
+	lease   lease.Lease
 	// hostsLease is the lease's file as hosts inherit it.
 	hostsLease *os.File
 	member     member
@@ -95,6 +97,10 @@ type Worker struct {
 	life     context.Context
 	end      context.CancelFunc
 	routines sync.WaitGroup
+	// asking ends just before. Those who carry hosts' questions share the lock, which Close then takes for good.
+	asking    context.Context
+	askNoMore context.CancelFunc
+	carrying  sync.RWMutex
 
 	mu         sync.Mutex
 	executions map[string]*execution
@@ -117,7 +123,7 @@ func New(config Config) (*Worker, error) {
 	if err = errors.Join(err, os.MkdirAll(executions, 0o700)); err != nil {
 		return nil, err
 	}
-	w := &Worker{config: config, bootID: bootID, executions: map[string]*execution{}, registered: make(chan struct{})}
+	w := &Worker{config: config, bootID: bootID, executions: map[string]*execution{}, registered: make(chan struct{}), hasKeys: make(chan struct{})}
 	if config.Pod == "" {
 		w.cgroups = cgroup.Discover()
 	}
@@ -125,6 +131,7 @@ func New(config Config) (*Worker, error) {
 		return nil, err
 	}
 	w.life, w.end = context.WithCancel(context.Background())
+	w.asking, w.askNoMore = context.WithCancel(w.life)
 	w.keys.Store(&keys{})
 	w.agentPart = sync.OnceValues(func() (*pb.Part, error) {
 		return shelf.Describe(layout.PartAgent, filepath.Join(config.Dir, agentFile))
@@ -197,11 +204,10 @@ func (w *Worker) Unenforced() []string {
 
 // Close leaves running sandboxes for the next worker, unless they are tethered. No call may be in progress.
 func (w *Worker) Close() {
+	w.finishQuestions()
 	w.end()
 	w.routines.Wait()
-	if !w.config.Tethered && w.config.Pod == "" {
-		w.announceRestart()
-	}
+	w.AnnounceRestart()
 	w.hostsLease.Close()
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/ports"
 	"github.com/writ-sandbox/writ/internal/control/quota"
 	"github.com/writ-sandbox/writ/internal/control/store"
+	"github.com/writ-sandbox/writ/internal/wire/grace"
 	"github.com/writ-sandbox/writ/internal/wire/relay"
 )
 
@@ -148,6 +149,7 @@ func confine(header http.Header, shared bool) {
 		cookie, err := http.ParseSetCookie(line)
 		return shared || err != nil || cookie.Name == TokenName || cookieDomain.MatchString(line)
 	})
+	header.Del(grace.Header)
 	if header.Del("Clear-Site-Data"); shared {
 		header.Add("Content-Security-Policy", "sandbox")
 		header.Add("Vary", strings.Join(ownHeaders, ", "))

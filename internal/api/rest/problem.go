@@ -10,6 +10,7 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/writ-sandbox/writ/client"
+	"github.com/writ-sandbox/writ/internal/api/passage"
 	"github.com/writ-sandbox/writ/internal/authority/document"
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/store"
@@ -47,6 +48,7 @@ var statuses = map[fault.Code]int{
 	fault.QuotaExceeded:        http.StatusTooManyRequests,
 	fault.RateLimited:          http.StatusTooManyRequests,
 	fault.Overloaded:           http.StatusServiceUnavailable,
+	fault.Restarting:           http.StatusServiceUnavailable,
 	fault.Internal:             http.StatusInternalServerError,
 	fault.RouteDenied:          http.StatusBadGateway,
 	fault.Unavailable:          http.StatusServiceUnavailable,
@@ -122,6 +124,12 @@ func (d door) announce(w http.ResponseWriter, err error) *problem {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 	}
 	return p
+}
+
+// Restarting refuses a call that a server which is stopping has not taken.
+func Restarting(w http.ResponseWriter, _ *http.Request) {
+	passage.Inert(w)
+	door{}.fail(w, fault.New(fault.Restarting, "the server is stopping, and has not taken the call; make it again, or at another replica"))
 }
 
 func (d door) fail(w http.ResponseWriter, err error) {

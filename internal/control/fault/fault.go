@@ -45,6 +45,7 @@ const (
 	QuotaExceeded        Code = "quota_exceeded"
 	RateLimited          Code = "rate_limited"
 	Overloaded           Code = "overloaded"
+	Restarting           Code = "restarting"
 	RouteStale           Code = "route_stale"
 	RouteDenied          Code = "route_denied"
 	Unavailable          Code = "unavailable"

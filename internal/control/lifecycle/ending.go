@@ -28,6 +28,12 @@ func RecordEnding(ctx context.Context, tx store.Tx, sandbox *store.Sandbox, endi
 	if err := fleet.Vacate(ctx, tx, *sandbox); err != nil {
 		return err
 	}
+	// A start that crossed its worker's restart is no fault of the sandbox's.
+	if sandbox.State == store.Starting || sandbox.State == store.Aborting {
+		if worker, err := tx.Worker(ctx, sandbox.Route.Worker); err == nil && worker.Session != sandbox.Session {
+			tryElsewhere(&sandbox.Operation)
+		}
+	}
 	if ending.GetGap() {
 		if err := tx.Append(ctx, sandbox.Run, Gap(*sandbox, ending.GetReason())); err != nil {
 			return err
@@ -152,4 +158,9 @@ func endSteps(ctx context.Context, tx store.Tx, sandbox store.Sandbox, reason st
 // Gap says that uses and denials of an execution may be missing from the ledger.
 func Gap(sandbox store.Sandbox, reason string) ledger.Entry {
 	return ledger.Entry{Kind: ledger.Gap, Sandbox: sandbox.ID(), Execution: &sandbox.Route, Action: ledger.Action{Reason: reason}}
+}
+
+// tryElsewhere gives one more start to an operation that any worker will do for.
+func tryElsewhere(operation *store.Operation) {
+	operation.Fallback = operation.Fallback || (operation.Worker == "" && operation.Avoid == "")
 }

@@ -89,7 +89,7 @@ func (d *driver) startExecution(ctx context.Context) error {
 			}
 			sandbox.Settings.FilesOnly = false
 		case errors.Is(err, mtls.ErrUnreached) && route.Attempt == 1:
-			operation.Fallback = operation.Fallback || (operation.Worker == "" && operation.Avoid == "")
+			tryElsewhere(operation)
 			return RecordEnding(ctx, tx, sandbox, &pb.Ending{Reason: "worker " + route.Worker + " cannot be reached", Inert: true})
 		default:
 			sandbox.Reason = detailOf(err)

@@ -96,9 +96,7 @@ func (l *Lifecycle) Stop(ctx context.Context, seen store.Sandbox) (store.Sandbox
 		case !sandbox.Has(route):
 			return nil
 		case !fenced:
-			ending := Missing(*sandbox)
-			ending.Inert = !ending.GetGap()
-			return RecordEnding(ctx, tx, sandbox, ending)
+			return RecordEnding(ctx, tx, sandbox, Missing(*sandbox))
 		case !fleet.IsFenced(ctx, tx.Reader, route.Worker):
 			return errHeardAgain
 		}
@@ -108,5 +106,6 @@ func (l *Lifecycle) Stop(ctx context.Context, seen store.Sandbox) (store.Sandbox
 
 // Missing is the ending of an execution that its worker does not have.
 func Missing(sandbox store.Sandbox) *pb.Ending {
-	return &pb.Ending{Reason: "its worker has no trace of it", Gap: sandbox.State != store.Starting && sandbox.State != store.Aborting}
+	unstarted := sandbox.State == store.Starting || sandbox.State == store.Aborting
+	return &pb.Ending{Reason: "its worker has no trace of it", Gap: !unstarted, Inert: unstarted}
 }

@@ -51,6 +51,8 @@ const (
 	HostServiceAsksProcedure = "/writ.v1.HostService/Asks"
 	// HostServiceReplyProcedure is the fully-qualified name of the HostService's Reply RPC.
 	HostServiceReplyProcedure = "/writ.v1.HostService/Reply"
+	// HostServiceEndAsksProcedure is the fully-qualified name of the HostService's EndAsks RPC.
+	HostServiceEndAsksProcedure = "/writ.v1.HostService/EndAsks"
 	// StepServiceOpenProcedure is the fully-qualified name of the StepService's Open RPC.
 	StepServiceOpenProcedure = "/writ.v1.StepService/Open"
 	// StepServiceCloseProcedure is the fully-qualified name of the StepService's Close RPC.
@@ -73,6 +75,8 @@ type HostServiceClient interface {
 	// Asks carries the host's questions for the control plane, which it cannot reach itself.
 	Asks(context.Context, *AsksRequest) (*connect.ServerStreamForClient[Ask], error)
 	Reply(context.Context, *Answer) (*ReplyResponse, error)
+	// EndAsks ends that stream for a worker that is stopping, and will yet reply to what it has been sent.
+	EndAsks(context.Context, *EndAsksRequest) (*EndAsksResponse, error)
 }
 
 // NewHostServiceClient constructs a client for the writ.v1.HostService service. By default, it uses
@@ -134,6 +138,12 @@ func NewHostServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(hostServiceMethods.ByName("Reply")),
 			connect.WithClientOptions(opts...),
 		),
+		endAsks: connect.NewClient[EndAsksRequest, EndAsksResponse](
+			httpClient,
+			baseURL+HostServiceEndAsksProcedure,
+			connect.WithSchema(hostServiceMethods.ByName("EndAsks")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -147,6 +157,7 @@ type hostServiceClient struct {
 	awaitJournal *connect.Client[AwaitJournalRequest, AwaitJournalResponse]
 	asks         *connect.Client[AsksRequest, Ask]
 	reply        *connect.Client[Answer, ReplyResponse]
+	endAsks      *connect.Client[EndAsksRequest, EndAsksResponse]
 }
 
 // Prepare calls writ.v1.HostService.Prepare.
@@ -217,6 +228,15 @@ func (c *hostServiceClient) Reply(ctx context.Context, req *Answer) (*ReplyRespo
 	return nil, err
 }
 
+// EndAsks calls writ.v1.HostService.EndAsks.
+func (c *hostServiceClient) EndAsks(ctx context.Context, req *EndAsksRequest) (*EndAsksResponse, error) {
+	response, err := c.endAsks.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // HostServiceHandler is an implementation of the writ.v1.HostService service.
 type HostServiceHandler interface {
 	// Prepare has a pooled host's guest do all that needs no identity.
@@ -233,6 +253,8 @@ type HostServiceHandler interface {
 	// Asks carries the host's questions for the control plane, which it cannot reach itself.
 	Asks(context.Context, *AsksRequest, *connect.ServerStream[Ask]) error
 	Reply(context.Context, *Answer) (*ReplyResponse, error)
+	// EndAsks ends that stream for a worker that is stopping, and will yet reply to what it has been sent.
+	EndAsks(context.Context, *EndAsksRequest) (*EndAsksResponse, error)
 }
 
 // NewHostServiceHandler builds an HTTP handler from the service implementation. It returns the path
@@ -290,6 +312,12 @@ func NewHostServiceHandler(svc HostServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(hostServiceMethods.ByName("Reply")),
 		connect.WithHandlerOptions(opts...),
 	)
+	hostServiceEndAsksHandler := connect.NewUnaryHandlerSimple(
+		HostServiceEndAsksProcedure,
+		svc.EndAsks,
+		connect.WithSchema(hostServiceMethods.ByName("EndAsks")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/writ.v1.HostService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case HostServicePrepareProcedure:
@@ -308,6 +336,8 @@ func NewHostServiceHandler(svc HostServiceHandler, opts ...connect.HandlerOption
 			hostServiceAsksHandler.ServeHTTP(w, r)
 		case HostServiceReplyProcedure:
 			hostServiceReplyHandler.ServeHTTP(w, r)
+		case HostServiceEndAsksProcedure:
+			hostServiceEndAsksHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -347,6 +377,10 @@ func (UnimplementedHostServiceHandler) Asks(context.Context, *AsksRequest, *conn
 
 func (UnimplementedHostServiceHandler) Reply(context.Context, *Answer) (*ReplyResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.HostService.Reply is not implemented"))
+}
+
+func (UnimplementedHostServiceHandler) EndAsks(context.Context, *EndAsksRequest) (*EndAsksResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("writ.v1.HostService.EndAsks is not implemented"))
 }
 
 // StepServiceClient is a client for the writ.v1.StepService service.

@@ -1097,6 +1097,78 @@ func (*ReplyResponse) Descriptor() ([]byte, []int) {
 	return file_writ_v1_host_proto_rawDescGZIP(), []int{15}
 }
 
+type EndAsksRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndAsksRequest) Reset() {
+	*x = EndAsksRequest{}
+	mi := &file_writ_v1_host_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndAsksRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndAsksRequest) ProtoMessage() {}
+
+func (x *EndAsksRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndAsksRequest.ProtoReflect.Descriptor instead.
+func (*EndAsksRequest) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{16}
+}
+
+type EndAsksResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *EndAsksResponse) Reset() {
+	*x = EndAsksResponse{}
+	mi := &file_writ_v1_host_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *EndAsksResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*EndAsksResponse) ProtoMessage() {}
+
+func (x *EndAsksResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_writ_v1_host_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use EndAsksResponse.ProtoReflect.Descriptor instead.
+func (*EndAsksResponse) Descriptor() ([]byte, []int) {
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{17}
+}
+
 type KeySet struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Version       int64                  `protobuf:"varint,1,opt,name=version,proto3" json:"version,omitempty"`
@@ -1107,7 +1179,7 @@ type KeySet struct {
 
 func (x *KeySet) Reset() {
 	*x = KeySet{}
-	mi := &file_writ_v1_host_proto_msgTypes[16]
+	mi := &file_writ_v1_host_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1119,7 +1191,7 @@ func (x *KeySet) String() string {
 func (*KeySet) ProtoMessage() {}
 
 func (x *KeySet) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[16]
+	mi := &file_writ_v1_host_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1132,7 +1204,7 @@ func (x *KeySet) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeySet.ProtoReflect.Descriptor instead.
 func (*KeySet) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{16}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *KeySet) GetVersion() int64 {
@@ -1163,7 +1235,7 @@ type Holding struct {
 
 func (x *Holding) Reset() {
 	*x = Holding{}
-	mi := &file_writ_v1_host_proto_msgTypes[17]
+	mi := &file_writ_v1_host_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1175,7 +1247,7 @@ func (x *Holding) String() string {
 func (*Holding) ProtoMessage() {}
 
 func (x *Holding) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[17]
+	mi := &file_writ_v1_host_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1188,7 +1260,7 @@ func (x *Holding) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Holding.ProtoReflect.Descriptor instead.
 func (*Holding) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{17}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Holding) GetGrant() string {
@@ -1221,7 +1293,7 @@ type Headers struct {
 
 func (x *Headers) Reset() {
 	*x = Headers{}
-	mi := &file_writ_v1_host_proto_msgTypes[18]
+	mi := &file_writ_v1_host_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1233,7 +1305,7 @@ func (x *Headers) String() string {
 func (*Headers) ProtoMessage() {}
 
 func (x *Headers) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[18]
+	mi := &file_writ_v1_host_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1246,7 +1318,7 @@ func (x *Headers) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Headers.ProtoReflect.Descriptor instead.
 func (*Headers) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{18}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Headers) GetValues() map[string]string {
@@ -1266,7 +1338,7 @@ type Credential struct {
 
 func (x *Credential) Reset() {
 	*x = Credential{}
-	mi := &file_writ_v1_host_proto_msgTypes[19]
+	mi := &file_writ_v1_host_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1278,7 +1350,7 @@ func (x *Credential) String() string {
 func (*Credential) ProtoMessage() {}
 
 func (x *Credential) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[19]
+	mi := &file_writ_v1_host_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1291,7 +1363,7 @@ func (x *Credential) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Credential.ProtoReflect.Descriptor instead.
 func (*Credential) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{19}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *Credential) GetHeader() string {
@@ -1323,7 +1395,7 @@ type Activation struct {
 
 func (x *Activation) Reset() {
 	*x = Activation{}
-	mi := &file_writ_v1_host_proto_msgTypes[20]
+	mi := &file_writ_v1_host_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1335,7 +1407,7 @@ func (x *Activation) String() string {
 func (*Activation) ProtoMessage() {}
 
 func (x *Activation) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[20]
+	mi := &file_writ_v1_host_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1348,7 +1420,7 @@ func (x *Activation) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Activation.ProtoReflect.Descriptor instead.
 func (*Activation) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{20}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *Activation) GetStanding() *Holding {
@@ -1396,7 +1468,7 @@ type ActivateRequest struct {
 
 func (x *ActivateRequest) Reset() {
 	*x = ActivateRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[21]
+	mi := &file_writ_v1_host_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1408,7 +1480,7 @@ func (x *ActivateRequest) String() string {
 func (*ActivateRequest) ProtoMessage() {}
 
 func (x *ActivateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[21]
+	mi := &file_writ_v1_host_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1421,7 +1493,7 @@ func (x *ActivateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivateRequest.ProtoReflect.Descriptor instead.
 func (*ActivateRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{21}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ActivateRequest) GetKeys() *KeySet {
@@ -1448,7 +1520,7 @@ type ActivateResponse struct {
 
 func (x *ActivateResponse) Reset() {
 	*x = ActivateResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[22]
+	mi := &file_writ_v1_host_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1460,7 +1532,7 @@ func (x *ActivateResponse) String() string {
 func (*ActivateResponse) ProtoMessage() {}
 
 func (x *ActivateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[22]
+	mi := &file_writ_v1_host_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1473,7 +1545,7 @@ func (x *ActivateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ActivateResponse.ProtoReflect.Descriptor instead.
 func (*ActivateResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{22}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ActivateResponse) GetGuestIdentity() string {
@@ -1491,7 +1563,7 @@ type SetKeysResponse struct {
 
 func (x *SetKeysResponse) Reset() {
 	*x = SetKeysResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[23]
+	mi := &file_writ_v1_host_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1503,7 +1575,7 @@ func (x *SetKeysResponse) String() string {
 func (*SetKeysResponse) ProtoMessage() {}
 
 func (x *SetKeysResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[23]
+	mi := &file_writ_v1_host_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1516,7 +1588,7 @@ func (x *SetKeysResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetKeysResponse.ProtoReflect.Descriptor instead.
 func (*SetKeysResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{23}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{25}
 }
 
 type AwaitJournalRequest struct {
@@ -1528,7 +1600,7 @@ type AwaitJournalRequest struct {
 
 func (x *AwaitJournalRequest) Reset() {
 	*x = AwaitJournalRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[24]
+	mi := &file_writ_v1_host_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1540,7 +1612,7 @@ func (x *AwaitJournalRequest) String() string {
 func (*AwaitJournalRequest) ProtoMessage() {}
 
 func (x *AwaitJournalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[24]
+	mi := &file_writ_v1_host_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1553,7 +1625,7 @@ func (x *AwaitJournalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitJournalRequest.ProtoReflect.Descriptor instead.
 func (*AwaitJournalRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{24}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *AwaitJournalRequest) GetOffset() int64 {
@@ -1571,7 +1643,7 @@ type AwaitJournalResponse struct {
 
 func (x *AwaitJournalResponse) Reset() {
 	*x = AwaitJournalResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[25]
+	mi := &file_writ_v1_host_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1583,7 +1655,7 @@ func (x *AwaitJournalResponse) String() string {
 func (*AwaitJournalResponse) ProtoMessage() {}
 
 func (x *AwaitJournalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[25]
+	mi := &file_writ_v1_host_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1596,7 +1668,7 @@ func (x *AwaitJournalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AwaitJournalResponse.ProtoReflect.Descriptor instead.
 func (*AwaitJournalResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{25}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{27}
 }
 
 type OpenResponse struct {
@@ -1607,7 +1679,7 @@ type OpenResponse struct {
 
 func (x *OpenResponse) Reset() {
 	*x = OpenResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[26]
+	mi := &file_writ_v1_host_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1619,7 +1691,7 @@ func (x *OpenResponse) String() string {
 func (*OpenResponse) ProtoMessage() {}
 
 func (x *OpenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[26]
+	mi := &file_writ_v1_host_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1632,7 +1704,7 @@ func (x *OpenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use OpenResponse.ProtoReflect.Descriptor instead.
 func (*OpenResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{26}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{28}
 }
 
 type CloseRequest struct {
@@ -1643,7 +1715,7 @@ type CloseRequest struct {
 
 func (x *CloseRequest) Reset() {
 	*x = CloseRequest{}
-	mi := &file_writ_v1_host_proto_msgTypes[27]
+	mi := &file_writ_v1_host_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1655,7 +1727,7 @@ func (x *CloseRequest) String() string {
 func (*CloseRequest) ProtoMessage() {}
 
 func (x *CloseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[27]
+	mi := &file_writ_v1_host_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1668,7 +1740,7 @@ func (x *CloseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseRequest.ProtoReflect.Descriptor instead.
 func (*CloseRequest) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{27}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{29}
 }
 
 type CloseResponse struct {
@@ -1679,7 +1751,7 @@ type CloseResponse struct {
 
 func (x *CloseResponse) Reset() {
 	*x = CloseResponse{}
-	mi := &file_writ_v1_host_proto_msgTypes[28]
+	mi := &file_writ_v1_host_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1691,7 +1763,7 @@ func (x *CloseResponse) String() string {
 func (*CloseResponse) ProtoMessage() {}
 
 func (x *CloseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_writ_v1_host_proto_msgTypes[28]
+	mi := &file_writ_v1_host_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1704,7 +1776,7 @@ func (x *CloseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CloseResponse.ProtoReflect.Descriptor instead.
 func (*CloseResponse) Descriptor() ([]byte, []int) {
-	return file_writ_v1_host_proto_rawDescGZIP(), []int{28}
+	return file_writ_v1_host_proto_rawDescGZIP(), []int{30}
 }
 
 var File_writ_v1_host_proto protoreflect.FileDescriptor
@@ -1782,7 +1854,9 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\x06detail\x18\x03 \x01(\tR\x06detail\x12\x12\n" +
 	"\x04step\x18\x04 \x01(\tR\x04step\x12\x15\n" +
 	"\x06ttl_ms\x18\x05 \x01(\x03R\x05ttlMs\"\x0f\n" +
-	"\rReplyResponse\"6\n" +
+	"\rReplyResponse\"\x10\n" +
+	"\x0eEndAsksRequest\"\x11\n" +
+	"\x0fEndAsksResponse\"6\n" +
 	"\x06KeySet\x12\x18\n" +
 	"\aversion\x18\x01 \x01(\x03R\aversion\x12\x12\n" +
 	"\x04jwks\x18\x02 \x01(\fR\x04jwks\"\xc0\x02\n" +
@@ -1834,7 +1908,7 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\x06Origin\x12\x13\n" +
 	"\x0fORIGIN_TEMPLATE\x10\x00\x12\x11\n" +
 	"\rORIGIN_MEMORY\x10\x01\x12\x10\n" +
-	"\fORIGIN_FILES\x10\x022\xe3\x03\n" +
+	"\fORIGIN_FILES\x10\x022\xa1\x04\n" +
 	"\vHostService\x12<\n" +
 	"\aPrepare\x12\x17.writ.v1.PrepareRequest\x1a\x18.writ.v1.PrepareResponse\x12?\n" +
 	"\bActivate\x12\x18.writ.v1.ActivateRequest\x1a\x19.writ.v1.ActivateResponse\x127\n" +
@@ -1843,7 +1917,8 @@ const file_writ_v1_host_proto_rawDesc = "" +
 	"\aSetKeys\x12\x0f.writ.v1.KeySet\x1a\x18.writ.v1.SetKeysResponse\x12K\n" +
 	"\fAwaitJournal\x12\x1c.writ.v1.AwaitJournalRequest\x1a\x1d.writ.v1.AwaitJournalResponse\x12,\n" +
 	"\x04Asks\x12\x14.writ.v1.AsksRequest\x1a\f.writ.v1.Ask0\x01\x120\n" +
-	"\x05Reply\x12\x0f.writ.v1.Answer\x1a\x16.writ.v1.ReplyResponse2v\n" +
+	"\x05Reply\x12\x0f.writ.v1.Answer\x1a\x16.writ.v1.ReplyResponse\x12<\n" +
+	"\aEndAsks\x12\x17.writ.v1.EndAsksRequest\x1a\x18.writ.v1.EndAsksResponse2v\n" +
 	"\vStepService\x12/\n" +
 	"\x04Open\x12\x10.writ.v1.Holding\x1a\x15.writ.v1.OpenResponse\x126\n" +
 	"\x05Close\x12\x15.writ.v1.CloseRequest\x1a\x16.writ.v1.CloseResponseB/Z-github.com/writ-sandbox/writ/internal/wire/pbb\x06proto3"
@@ -1861,7 +1936,7 @@ func file_writ_v1_host_proto_rawDescGZIP() []byte {
 }
 
 var file_writ_v1_host_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_writ_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
+var file_writ_v1_host_proto_msgTypes = make([]protoimpl.MessageInfo, 36)
 var file_writ_v1_host_proto_goTypes = []any{
 	(Origin)(0),                  // 0: writ.v1.Origin
 	(*Boot)(nil),                 // 1: writ.v1.Boot
@@ -1880,67 +1955,71 @@ var file_writ_v1_host_proto_goTypes = []any{
 	(*Held)(nil),                 // 14: writ.v1.Held
 	(*Answer)(nil),               // 15: writ.v1.Answer
 	(*ReplyResponse)(nil),        // 16: writ.v1.ReplyResponse
-	(*KeySet)(nil),               // 17: writ.v1.KeySet
-	(*Holding)(nil),              // 18: writ.v1.Holding
-	(*Headers)(nil),              // 19: writ.v1.Headers
-	(*Credential)(nil),           // 20: writ.v1.Credential
-	(*Activation)(nil),           // 21: writ.v1.Activation
-	(*ActivateRequest)(nil),      // 22: writ.v1.ActivateRequest
-	(*ActivateResponse)(nil),     // 23: writ.v1.ActivateResponse
-	(*SetKeysResponse)(nil),      // 24: writ.v1.SetKeysResponse
-	(*AwaitJournalRequest)(nil),  // 25: writ.v1.AwaitJournalRequest
-	(*AwaitJournalResponse)(nil), // 26: writ.v1.AwaitJournalResponse
-	(*OpenResponse)(nil),         // 27: writ.v1.OpenResponse
-	(*CloseRequest)(nil),         // 28: writ.v1.CloseRequest
-	(*CloseResponse)(nil),        // 29: writ.v1.CloseResponse
-	nil,                          // 30: writ.v1.Boot.ToolsEntry
-	nil,                          // 31: writ.v1.Holding.CredentialsEntry
-	nil,                          // 32: writ.v1.Holding.HeadersEntry
-	nil,                          // 33: writ.v1.Headers.ValuesEntry
-	nil,                          // 34: writ.v1.Activation.StepsEntry
-	(*Mount)(nil),                // 35: writ.v1.Mount
-	(*Defaults)(nil),             // 36: writ.v1.Defaults
+	(*EndAsksRequest)(nil),       // 17: writ.v1.EndAsksRequest
+	(*EndAsksResponse)(nil),      // 18: writ.v1.EndAsksResponse
+	(*KeySet)(nil),               // 19: writ.v1.KeySet
+	(*Holding)(nil),              // 20: writ.v1.Holding
+	(*Headers)(nil),              // 21: writ.v1.Headers
+	(*Credential)(nil),           // 22: writ.v1.Credential
+	(*Activation)(nil),           // 23: writ.v1.Activation
+	(*ActivateRequest)(nil),      // 24: writ.v1.ActivateRequest
+	(*ActivateResponse)(nil),     // 25: writ.v1.ActivateResponse
+	(*SetKeysResponse)(nil),      // 26: writ.v1.SetKeysResponse
+	(*AwaitJournalRequest)(nil),  // 27: writ.v1.AwaitJournalRequest
+	(*AwaitJournalResponse)(nil), // 28: writ.v1.AwaitJournalResponse
+	(*OpenResponse)(nil),         // 29: writ.v1.OpenResponse
+	(*CloseRequest)(nil),         // 30: writ.v1.CloseRequest
+	(*CloseResponse)(nil),        // 31: writ.v1.CloseResponse
+	nil,                          // 32: writ.v1.Boot.ToolsEntry
+	nil,                          // 33: writ.v1.Holding.CredentialsEntry
+	nil,                          // 34: writ.v1.Holding.HeadersEntry
+	nil,                          // 35: writ.v1.Headers.ValuesEntry
+	nil,                          // 36: writ.v1.Activation.StepsEntry
+	(*Mount)(nil),                // 37: writ.v1.Mount
+	(*Defaults)(nil),             // 38: writ.v1.Defaults
 }
 var file_writ_v1_host_proto_depIdxs = []int32{
 	5,  // 0: writ.v1.Boot.limits:type_name -> writ.v1.Limits
-	35, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
+	37, // 1: writ.v1.Boot.mounts:type_name -> writ.v1.Mount
 	0,  // 2: writ.v1.Boot.origin:type_name -> writ.v1.Origin
-	36, // 3: writ.v1.Boot.defaults:type_name -> writ.v1.Defaults
-	30, // 4: writ.v1.Boot.tools:type_name -> writ.v1.Boot.ToolsEntry
+	38, // 3: writ.v1.Boot.defaults:type_name -> writ.v1.Defaults
+	32, // 4: writ.v1.Boot.tools:type_name -> writ.v1.Boot.ToolsEntry
 	3,  // 5: writ.v1.HostState.steps:type_name -> writ.v1.StepState
 	14, // 6: writ.v1.Ask.held:type_name -> writ.v1.Held
-	31, // 7: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
-	32, // 8: writ.v1.Holding.headers:type_name -> writ.v1.Holding.HeadersEntry
-	33, // 9: writ.v1.Headers.values:type_name -> writ.v1.Headers.ValuesEntry
-	18, // 10: writ.v1.Activation.standing:type_name -> writ.v1.Holding
-	34, // 11: writ.v1.Activation.steps:type_name -> writ.v1.Activation.StepsEntry
-	17, // 12: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
-	21, // 13: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
-	20, // 14: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
-	19, // 15: writ.v1.Holding.HeadersEntry.value:type_name -> writ.v1.Headers
-	18, // 16: writ.v1.Activation.StepsEntry.value:type_name -> writ.v1.Holding
+	33, // 7: writ.v1.Holding.credentials:type_name -> writ.v1.Holding.CredentialsEntry
+	34, // 8: writ.v1.Holding.headers:type_name -> writ.v1.Holding.HeadersEntry
+	35, // 9: writ.v1.Headers.values:type_name -> writ.v1.Headers.ValuesEntry
+	20, // 10: writ.v1.Activation.standing:type_name -> writ.v1.Holding
+	36, // 11: writ.v1.Activation.steps:type_name -> writ.v1.Activation.StepsEntry
+	19, // 12: writ.v1.ActivateRequest.keys:type_name -> writ.v1.KeySet
+	23, // 13: writ.v1.ActivateRequest.activation:type_name -> writ.v1.Activation
+	22, // 14: writ.v1.Holding.CredentialsEntry.value:type_name -> writ.v1.Credential
+	21, // 15: writ.v1.Holding.HeadersEntry.value:type_name -> writ.v1.Headers
+	20, // 16: writ.v1.Activation.StepsEntry.value:type_name -> writ.v1.Holding
 	6,  // 17: writ.v1.HostService.Prepare:input_type -> writ.v1.PrepareRequest
-	22, // 18: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
+	24, // 18: writ.v1.HostService.Activate:input_type -> writ.v1.ActivateRequest
 	8,  // 19: writ.v1.HostService.Save:input_type -> writ.v1.SaveRequest
 	10, // 20: writ.v1.HostService.Retain:input_type -> writ.v1.RetainRequest
-	17, // 21: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
-	25, // 22: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
+	19, // 21: writ.v1.HostService.SetKeys:input_type -> writ.v1.KeySet
+	27, // 22: writ.v1.HostService.AwaitJournal:input_type -> writ.v1.AwaitJournalRequest
 	12, // 23: writ.v1.HostService.Asks:input_type -> writ.v1.AsksRequest
 	15, // 24: writ.v1.HostService.Reply:input_type -> writ.v1.Answer
-	18, // 25: writ.v1.StepService.Open:input_type -> writ.v1.Holding
-	28, // 26: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
-	7,  // 27: writ.v1.HostService.Prepare:output_type -> writ.v1.PrepareResponse
-	23, // 28: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
-	9,  // 29: writ.v1.HostService.Save:output_type -> writ.v1.HostSaveResponse
-	11, // 30: writ.v1.HostService.Retain:output_type -> writ.v1.RetainResponse
-	24, // 31: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
-	26, // 32: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
-	13, // 33: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
-	16, // 34: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
-	27, // 35: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
-	29, // 36: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
-	27, // [27:37] is the sub-list for method output_type
-	17, // [17:27] is the sub-list for method input_type
+	17, // 25: writ.v1.HostService.EndAsks:input_type -> writ.v1.EndAsksRequest
+	20, // 26: writ.v1.StepService.Open:input_type -> writ.v1.Holding
+	30, // 27: writ.v1.StepService.Close:input_type -> writ.v1.CloseRequest
+	7,  // 28: writ.v1.HostService.Prepare:output_type -> writ.v1.PrepareResponse
+	25, // 29: writ.v1.HostService.Activate:output_type -> writ.v1.ActivateResponse
+	9,  // 30: writ.v1.HostService.Save:output_type -> writ.v1.HostSaveResponse
+	11, // 31: writ.v1.HostService.Retain:output_type -> writ.v1.RetainResponse
+	26, // 32: writ.v1.HostService.SetKeys:output_type -> writ.v1.SetKeysResponse
+	28, // 33: writ.v1.HostService.AwaitJournal:output_type -> writ.v1.AwaitJournalResponse
+	13, // 34: writ.v1.HostService.Asks:output_type -> writ.v1.Ask
+	16, // 35: writ.v1.HostService.Reply:output_type -> writ.v1.ReplyResponse
+	18, // 36: writ.v1.HostService.EndAsks:output_type -> writ.v1.EndAsksResponse
+	29, // 37: writ.v1.StepService.Open:output_type -> writ.v1.OpenResponse
+	31, // 38: writ.v1.StepService.Close:output_type -> writ.v1.CloseResponse
+	28, // [28:39] is the sub-list for method output_type
+	17, // [17:28] is the sub-list for method input_type
 	17, // [17:17] is the sub-list for extension type_name
 	17, // [17:17] is the sub-list for extension extendee
 	0,  // [0:17] is the sub-list for field type_name
@@ -1965,7 +2044,7 @@ func file_writ_v1_host_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_writ_v1_host_proto_rawDesc), len(file_writ_v1_host_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   34,
+			NumMessages:   36,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

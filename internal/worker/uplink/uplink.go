@@ -8,11 +8,9 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/writ-sandbox/writ/internal/wire/mtls"
 	"github.com/writ-sandbox/writ/internal/wire/pb"
@@ -26,10 +24,9 @@ type Uplink struct {
 
 	certificate atomic.Pointer[tls.Certificate]
 	roots       atomic.Pointer[x509.CertPool]
-	addresses   []string
-	// preferred counts up through addresses.
+	replicas    []*http.Transport
+	// preferred counts up through replicas.
 	preferred atomic.Uint32
-	transport *http.Transport
 
 	mu          sync.Mutex
 	credentials Credentials
@@ -43,12 +40,14 @@ func New(credentials Credentials, addresses []string) (*Uplink, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the control plane's root: %w", err)
 	}
-	u := &Uplink{credentials: credentials, addresses: addresses}
+	u := &Uplink{credentials: credentials}
 	u.certificate.Store(&tls.Certificate{Certificate: credentials.Certificates, PrivateKey: credentials.signer})
 	u.Identity = mtls.Identity{Certificate: u.certificate.Load, Roots: u.roots.Load}
 	u.roots.Store(roots)
-	u.transport = u.Identity.Transport(mtls.ControlName, nil, u.dial)
-	u.ControlServiceClient = pb.NewControlServiceClient(&http.Client{Transport: u.transport}, mtls.ControlURL)
+	for _, address := range addresses {
+		u.replicas = append(u.replicas, u.Identity.Transport(mtls.ControlName, nil, dialing(address)))
+	}
+	u.ControlServiceClient = pb.NewControlServiceClient(u, mtls.ControlURL)
 	return u, nil
 }
 
@@ -74,23 +73,6 @@ func Enrol(ctx context.Context, credentials Credentials, addresses []string, roo
 		return nil, err
 	}
 	return u, u.Recertify(joined.GetCertificates())
-}
-
-func (u *Uplink) dial(ctx context.Context, network, _ string) (conn net.Conn, err error) {
-	dialer, first := net.Dialer{Timeout: 3 * time.Second}, u.preferred.Load()
-	for turn := range uint32(len(u.addresses)) {
-		if conn, err = dialer.DialContext(ctx, network, u.addresses[(first+turn)%uint32(len(u.addresses))]); err == nil {
-			u.preferred.CompareAndSwap(first, first+turn)
-			break
-		}
-	}
-	return conn, err
-}
-
-// Reconnect leaves a replica that has failed for the next.
-func (u *Uplink) Reconnect() {
-	u.preferred.Add(1)
-	u.Close()
 }
 
 // Renew also takes up the roots that the answer has, unless a replica that is behind gave it.
@@ -122,12 +104,4 @@ func (u *Uplink) Recertify(chain [][]byte) error {
 	u.certificate.Store(&tls.Certificate{Certificate: chain, PrivateKey: u.credentials.signer})
 	u.Close()
 	return u.credentials.save()
-}
-
-// Close closes idle connections.
-func (u *Uplink) Close() { u.transport.CloseIdleConnections() }
-
-// Do makes a call that has no messages.
-func (u *Uplink) Do(request *http.Request) (*http.Response, error) {
-	return u.transport.RoundTrip(request)
 }
