@@ -147,7 +147,7 @@ func Open(ctx context.Context, config Config) (*Plane, error) {
 	p.Tokens = access.Tokens{Store: db, Master: master}
 	p.Volumes = volumes.Volumes{Store: db, Master: master, Dir: config.Volumes}
 	p.Templates = &templates.Templates{
-		Store: db, Blobs: parts, Master: master, Sandboxes: p.Sandboxes, Commands: p.Commands, Files: p.Files, Scratch: config.Scratch, Life: p.life, Log: p.Log,
+		Store: db, Blobs: parts, Tokens: p.Tokens, Sandboxes: p.Sandboxes, Commands: p.Commands, Files: p.Files, Scratch: config.Scratch, Life: p.life, Log: p.Log,
 	}
 	p.Sandboxes.Launch = p.Templates.Launch
 	p.Backups = backup.Source{Store: db, Blobs: parts, Master: master, Scratch: config.Scratch, Volumes: config.Volumes}

@@ -71,6 +71,24 @@ func TestASandboxsTokenAndItsSignedURLsEndWithTheKeyThatGotThem(t *testing.T) {
 	contains(t, getWith(t, "/files?path=/work/a"+signature, nil), "401 ")
 }
 
+func TestAnUploadsURLEndsWhenItsKeyIsRotated(t *testing.T) {
+	s, hash := server(t), strings.Repeat("a", 64)
+	key := must(s.Admin.CreateKey(ctx, client.KeyRequest{Name: uniqueName(), Tenant: uniqueName(), Role: "admin"}))(t)
+	_, answer := call(t, s, key.Key, "GET", "/templates/t/files/"+hash, "")
+	var link struct{ URL string }
+	ok(t, json.Unmarshal([]byte(answer), &link))
+	isRefused := func(path string) bool {
+		code, _ := call(t, s, "", "PUT", path, "")
+		return code == http.StatusUnauthorized
+	}
+	path := strings.TrimPrefix(link.URL, s.URL)
+	equal(t, isRefused(path), false)
+	equal(t, isRefused(strings.Replace(path, hash, strings.Repeat("b", 64), 1)), true)
+	equal(t, isRefused(strings.Replace(path, "ticket=", "ticket=1", 1)), true)
+	must(s.Admin.RotateKey(ctx, key.ID, client.KeyRotation{}))(t)
+	equal(t, isRefused(path), true)
+}
+
 func TestAPortsServerSeesNoKeyOrTokenOfWrits(t *testing.T) {
 	admin := e2bUser{t, server(t).AdminKey}
 	b, made := admin.create("{}")

@@ -17,7 +17,6 @@ import (
 	"github.com/writ-sandbox/writ/internal/control/fault"
 	"github.com/writ-sandbox/writ/internal/control/files"
 	"github.com/writ-sandbox/writ/internal/control/ids"
-	"github.com/writ-sandbox/writ/internal/control/keyring"
 	"github.com/writ-sandbox/writ/internal/control/lifecycle"
 	"github.com/writ-sandbox/writ/internal/control/store"
 )
@@ -26,7 +25,7 @@ import (
 type Templates struct {
 	Store     *store.Store
 	Blobs     blobs.Store
-	Master    keyring.Master
+	Tokens    access.Tokens
 	Sandboxes *lifecycle.Lifecycle
 	Commands  commands.Commands
 	Files     files.Files

@@ -3,7 +3,6 @@ package templates
 import (
 	"cmp"
 	"context"
-	"crypto/hmac"
 	"errors"
 	"fmt"
 	"io"
@@ -52,13 +51,11 @@ func (t *Templates) Ticket(ctx context.Context, caller access.Caller, name strin
 		return "", false, err
 	}
 	_, present, err = t.recall(ctx, caller.Tenant, uploadKey(name))
-	return t.ticket(caller.ID, time.Now().Add(time.Hour).Unix(), name), present, err
+	expiry := fmt.Sprint(time.Now().Add(time.Hour).Unix())
+	return expiry + "." + t.Tokens.ForSubject(caller.APIKey, ticketSubject(expiry, name)), present, err
 }
 
-func (t *Templates) ticket(key string, expiry int64, name string) string {
-	claims := fmt.Sprint(key, ".", expiry, ".")
-	return claims + t.Master.Tag("upload "+claims+name)
-}
+func ticketSubject(expiry, name string) string { return "upload until " + expiry + " of " + name }
 
 // UploadWith is Upload for whoever has a ticket. A URL may leak, so it replaces nothing; the name is a hash of the files.
 func (t *Templates) UploadWith(ctx context.Context, ticket, name string, archive io.Reader) error {
@@ -79,12 +76,11 @@ func (t *Templates) UploadWith(ctx context.Context, ticket, name string, archive
 
 func (t *Templates) redeem(ctx context.Context, ticket, name string) (access.Caller, error) {
 	refusal := fault.New(fault.Unauthenticated, "the upload's URL is not valid, or no longer")
-	id, rest, _ := strings.Cut(ticket, ".")
-	seconds, _, _ := strings.Cut(rest, ".")
-	if expiry, _ := strconv.ParseInt(seconds, 10, 64); expiry < time.Now().Unix() || !hmac.Equal([]byte(ticket), []byte(t.ticket(id, expiry, name))) {
+	expiry, token, _ := strings.Cut(ticket, ".")
+	if seconds, _ := strconv.ParseInt(expiry, 10, 64); seconds < time.Now().Unix() {
 		return access.Caller{}, refusal
 	}
-	key, err := t.Store.APIKey(ctx, id)
+	key, err := t.Tokens.KeyOf(ctx, ticketSubject(expiry, name), token)
 	if errors.Is(err, store.ErrNotFound) {
 		err = refusal
 	}
