@@ -30,7 +30,7 @@ import (
 const (
 	retryPause = 500 * time.Millisecond
 	// gatherPause lets journal lines gather into one commit. A step's close does not wait for it.
-	gatherPause = 20 * time.Millisecond
+	gatherPause = 100 * time.Millisecond
 	// hostURL is what a worker calls. The execution's transport decides where that is.
 	hostURL = "http://next"
 )

@@ -28,6 +28,8 @@ import (
 
 const maxRequest = 4 << 20
 
+var errDatabase = errors.New("the database is not working")
+
 // Intake is the pb.ControlServiceHandler.
 type Intake struct {
 	Store   *store.Store
@@ -77,7 +79,7 @@ func (i Intake) authenticated(next http.Handler) http.Handler {
 		worker, err := i.Store.Worker(r.Context(), name)
 		switch {
 		case err != nil && !errors.Is(err, store.ErrNotFound):
-			relay.Fail(w, r, connect.CodeUnavailable, errors.New("the database is not working"))
+			relay.Fail(w, r, connect.CodeUnavailable, errDatabase)
 		case err != nil || worker.Dismissed() || !bytes.Equal(worker.PublicKey, r.TLS.PeerCertificates[0].RawSubjectPublicKeyInfo):
 			relay.Fail(w, r, connect.CodeUnauthenticated, errors.New("this worker has been removed or replaced, and must join again with a new token"))
 		default:

@@ -7,6 +7,8 @@ import (
 	"encoding/json"
 	"errors"
 
+	"connectrpc.com/connect"
+
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 	"github.com/writ-sandbox/writ/internal/control/lifecycle"
 	"github.com/writ-sandbox/writ/internal/control/store"
@@ -43,6 +45,11 @@ func (i Intake) Report(ctx context.Context, request *pb.ReportRequest) (*pb.Repo
 		}
 		return cmp.Or(err, tx.UpdateSandbox(ctx, sandbox))
 	})
+	if store.IsDown(err) {
+		// The worker passes this on to a tenant who is waiting for the journal.
+		i.Log.Error("the database is not working", "error", err)
+		return nil, connect.NewError(connect.CodeUnavailable, errDatabase)
+	}
 	if err == nil {
 		i.Telemetry.TraceGateway(sandbox, timed)
 	}

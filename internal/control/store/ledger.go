@@ -54,6 +54,7 @@ func (tx Tx) Append(ctx context.Context, run string, entries ...ledger.Entry) er
 	if err != nil {
 		return err
 	}
+	var rows [][]any
 	for _, entry := range entries {
 		if entry.Time.IsZero() {
 			entry.Time = Now()
@@ -66,12 +67,10 @@ func (tx Tx) Append(ctx context.Context, run string, entries ...ledger.Entry) er
 		if entry.Kind == ledger.Denial && entry.Command != "" {
 			deniedCommand = &entry.Command
 		}
-		if err := tx.insert(ctx, tableOf(run), []any{run, chain.Seq, chain.Hash, deniedCommand, string(line)}, ""); err != nil {
-			return err
-		}
+		rows = append(rows, []any{run, chain.Seq, chain.Hash, deniedCommand, string(line)})
 		*tx.recorded = append(*tx.recorded, Recorded{run, entry})
 	}
-	return nil
+	return tx.insertAll(ctx, tableOf(run), rows)
 }
 
 // Record is Append in a transaction of its own.

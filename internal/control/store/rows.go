@@ -6,7 +6,8 @@ import (
 	"database/sql"
 	"database/sql/driver"
 	"encoding/json"
-	"fmt"
+	"math/bits"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -48,10 +49,32 @@ func (tx Tx) insert(ctx context.Context, table string, fields []any, clause stri
 	return tx.exec(ctx, "INSERT INTO "+table+" VALUES ("+places(len(fields))+") "+clause, fields...)
 }
 
-func places(count int) string {
+// insertAll adds rows with few statements, and of few shapes, since each is prepared and kept.
+func (tx Tx) insertAll(ctx context.Context, table string, rows [][]any) error {
+	const most = 32
+	for len(rows) > 0 {
+		var (
+			tuples []string
+			values []any
+		)
+		count := min(1<<(bits.Len(uint(len(rows)))-1), most)
+		for _, row := range rows[:count] {
+			tuples, values = append(tuples, "("+placesAfter(len(values), len(row))+")"), append(values, row...)
+		}
+		if err := tx.exec(ctx, "INSERT INTO "+table+" VALUES "+strings.Join(tuples, ", "), values...); err != nil {
+			return err
+		}
+		rows = rows[count:]
+	}
+	return nil
+}
+
+func places(count int) string { return placesAfter(0, count) }
+
+func placesAfter(last, count int) string {
 	numbered := make([]string, count)
 	for i := range numbered {
-		numbered[i] = fmt.Sprint("$", i+1)
+		numbered[i] = "$" + strconv.Itoa(last+i+1)
 	}
 	return strings.Join(numbered, ", ")
 }

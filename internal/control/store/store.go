@@ -7,6 +7,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -45,6 +46,8 @@ type Store struct {
 	Committed func(ctx context.Context, began time.Time, entries []Recorded)
 
 	writer pool
+	// turn is taken by one write at a time, in the order in which they came. The pool would choose at random, and starve some.
+	turn   chan struct{}
 	shared bool
 	// committed is closed and replaced at each commit.
 	committed atomic.Pointer[chan struct{}]
@@ -75,7 +78,7 @@ func limited(db *sql.DB, connections int) *sql.DB {
 func Open(ctx context.Context, location string) (*Store, error) { return openAt(ctx, location, Schema) }
 
 func openAt(ctx context.Context, location string, schema int64) (*Store, error) {
-	s := &Store{shared: strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://")}
+	s := &Store{turn: make(chan struct{}, 1), shared: strings.HasPrefix(location, "postgres://") || strings.HasPrefix(location, "postgresql://")}
 	s.committed.Store(new(make(chan struct{})))
 	var err error
 	switch {
@@ -106,7 +109,7 @@ func (s *Store) Write(ctx context.Context, change func(Tx) error) error {
 	}
 	defer leave()
 	var recorded []Recorded
-	if err := s.writer.transact(ctx, func(tx *sql.Tx) error { return change(Tx{Reader{s.writer, tx}, &recorded}) }); err != nil {
+	if err := s.transact(ctx, func(tx *sql.Tx) error { return change(Tx{Reader{s.writer, tx}, &recorded}) }); err != nil {
 		return err
 	}
 	close(*s.committed.Swap(new(make(chan struct{}))))
@@ -114,6 +117,22 @@ func (s *Store) Write(ctx context.Context, change func(Tx) error) error {
 		s.Committed(ctx, began, recorded)
 	}
 	return nil
+}
+
+func (s *Store) transact(ctx context.Context, change func(*sql.Tx) error) error {
+	var stalled <-chan time.Time
+	if s.shared {
+		stalled = time.After(patience)
+	}
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+		return s.writer.transact(ctx, change)
+	case <-stalled:
+		return fmt.Errorf("%w: earlier writes took more than %s", errDown, patience)
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 }
 
 // Await looks at once and after later commits, until look is satisfied or fails, or ctx ends, which is no error.

@@ -5,11 +5,13 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	_ "github.com/jackc/pgx/v5/stdlib"
@@ -171,4 +173,49 @@ func TestTheDatabaseIsPrivateWhateverItsPath(t *testing.T) {
 			t.Errorf("%s has the mode %s", file.Name(), info.Mode())
 		}
 	}
+}
+
+func TestWritesTakeTheirTurnsInOrder(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		db, ctx := open(t, filepath.Join(t.TempDir(), "writ.db")), t.Context()
+		var (
+			writing errgroup.Group
+			order   []int
+		)
+		release := make(chan struct{})
+		for i := range 20 {
+			writing.Go(func() error {
+				return db.Write(ctx, func(store.Tx) error { <-release; order = append(order, i); return nil })
+			})
+			synctest.Wait()
+		}
+		close(release)
+		if ok(t, writing.Wait()); !slices.IsSorted(order) {
+			t.Errorf("they went in the order %v", order)
+		}
+	})
+}
+
+func TestABatchOfAnySizeJoinsTheChainInOrder(t *testing.T) {
+	onBoth(t, func(t *testing.T, location string) {
+		db, ctx, count := open(t, location), t.Context(), int64(0)
+		ok(t, db.Write(ctx, func(tx store.Tx) error { return tx.AddRun(ctx, store.Run{ID: "run"}, store.RunTerms{RunID: "run"}) }))
+		for _, size := range []int{0, 1, 7, 32, 101} {
+			batch := make([]ledger.Entry, size)
+			for i := range batch {
+				count++
+				batch[i] = ledger.Entry{Kind: ledger.Throttled, Count: count}
+			}
+			ok(t, db.Write(ctx, func(tx store.Tx) error { return tx.Append(ctx, "run", batch...) }))
+		}
+		lines, err := db.Lines(ctx, "run", 1, 1000)
+		if ok(t, err); int64(len(lines)) != count {
+			t.Fatalf("it has %d of %d", len(lines), count)
+		}
+		for _, line := range lines {
+			if !strings.HasSuffix(string(line.Text), fmt.Sprintf(`"count":%d}`, line.Seq)) {
+				t.Errorf("entry %d is %s", line.Seq, line.Text)
+			}
+		}
+	})
 }
