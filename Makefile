@@ -15,9 +15,9 @@ buf := github.com/bufbuild/buf/cmd/buf@v1.72.0
 protoc-gen-go := google.golang.org/protobuf/cmd/protoc-gen-go@v1.36.12
 protoc-gen-connect-go := connectrpc.com/connect/cmd/protoc-gen-connect-go@v1.21.1
 
-.PHONY: workspace build build-race demo bench dist images lint generate check-generated clean
+.PHONY: workspace build build-race demo bench soak dist images lint generate check-generated clean
 .PHONY: test test-all test-race test-rootless test-clients test-browser test-desktop test-robot test-python test-evals test-e2b
-.PHONY: test-console test-operations test-examples test-release test-kubernetes test-firecracker lane-with-apt lane-without-apt
+.PHONY: test-console test-operations test-examples test-release test-soak test-kubernetes test-firecracker lane-with-apt lane-without-apt
 
 build: workspace
 	go build -ldflags '$(LDFLAGS)' -o $(BIN)/ ./cmd/...
@@ -35,12 +35,11 @@ test: build
 test-all: build
 	test/services $(MAKE) test
 	$(MAKE) -j2 --output-sync=recurse lane-with-apt lane-without-apt
-	$(MAKE) -o build demo test-desktop test-examples test-kubernetes
+	$(MAKE) -o build test-soak demo test-desktop test-examples test-kubernetes
 
 # These suites mostly wait, so two run at once. Only one may use apt-get, which takes a lock.
 lane-with-apt:
 	$(MAKE) -j1 -o build test-clients test-e2b test-browser test-console test-operations
-
 
 lane-without-apt:
 	$(MAKE) -j1 -o build test-python test-evals test-robot test-rootless
@@ -86,6 +85,9 @@ test-examples: build
 	MOVES=5 examples/move/run
 	examples/eval/run
 
+test-soak: build
+	test/soak/run -planned 10000 -faults 5000 -hasty -limit 15m || [ $$? = 77 ]
+
 test-release:
 	test/release
 
@@ -107,6 +109,9 @@ bench: build
 	test/desktop/install
 	examples/browser/install >/dev/null
 	go run ./bench
+
+soak: build
+	test/soak/run
 
 dist: workspace
 	LDFLAGS='$(LDFLAGS)' deploy/dist $(VERSION) $(PLATFORMS)

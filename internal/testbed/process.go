@@ -5,6 +5,7 @@ package testbed
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -27,6 +28,8 @@ type Process struct {
 	Bin, Dir string
 	// Args are more flags.
 	Args []string
+	// Log takes the place of standard error, unless it is nil.
+	Log *os.File
 
 	command *exec.Cmd
 }
@@ -38,7 +41,7 @@ func (p *Process) launch(args ...string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	p.command.Stderr = os.Stderr
+	p.command.Stderr = cmp.Or(p.Log, os.Stderr)
 	if err := p.command.Start(); err != nil {
 		return "", err
 	}

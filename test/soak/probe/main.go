@@ -1,0 +1,84 @@
+// Command probe is what the soak runs in sandboxes. All that it says carries its execution's host name.
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+func main() {
+	var err error
+	switch args := os.Args[1:]; {
+	case len(args) == 1 && args[0] == "serve":
+		err = http.ListenAndServe("127.0.0.1:8000", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			fmt.Fprint(w, marker(), " ", r.URL.Path)
+		}))
+	case len(args) == 4 && args[0] == "call":
+		err = call(args[1], args[2], args[3])
+	default:
+		err = fmt.Errorf("usage: probe serve | probe call TAG OTHER-TAG COUNT, not %q", args)
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func marker() string {
+	name, _ := os.Hostname() // an empty one fails the soak's check
+	return name
+}
+
+// callTime keeps a command short on a slow machine, since a replica that is stopping waits only so long for one.
+const callTime = 3 * time.Second
+
+// call makes requests one after another, without end if times is 0, and each tenth under the other tag. Go's client repeats no POST by itself.
+func call(tag, other, times string) error {
+	count, err := strconv.Atoi(times)
+	caller, report, connected := &http.Client{Timeout: time.Minute}, json.NewEncoder(os.Stdout), marker()
+	for n, began := 1, time.Now(); err == nil && (count == 0 || (n <= count && time.Since(began) < callTime)); n++ {
+		under := tag
+		if n%10 == 0 {
+			under = other
+		}
+		from := marker()
+		path := fmt.Sprint("/", under, "/", from, "/", tag, ".", n)
+		status, body := post(caller, path)
+		moved := status == 0 && renamed(connected)
+		err = report.Encode(map[string]any{"path": path, "marker": from, "status": status, "body": body, "moved": moved})
+		if connected = from; moved {
+			connected = marker()
+		} else if status == 0 {
+			break
+		}
+	}
+	return err
+}
+
+// renamed waits a little, since a restored process runs before its execution has a name.
+func renamed(from string) bool {
+	for tries := 0; tries < 300 && marker() == from; tries++ {
+		time.Sleep(10 * time.Millisecond)
+	}
+	return marker() != from
+}
+
+// post gives the status 0 with an error's text.
+func post(caller *http.Client, path string) (status int, body string) {
+	response, err := caller.Post("https://api.soak.test"+path, "text/plain", strings.NewReader(path))
+	if err != nil {
+		return 0, err.Error()
+	}
+	defer response.Body.Close()
+	answer, err := io.ReadAll(response.Body)
+	if err != nil {
+		return 0, err.Error()
+	}
+	return response.StatusCode, string(answer)
+}
