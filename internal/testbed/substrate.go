@@ -12,5 +12,5 @@ import (
 // Substrate is what the servers and workers of tests run guests under: WRIT_TEST_SUBSTRATE, or else gVisor.
 var Substrate = cmp.Or(os.Getenv("WRIT_TEST_SUBSTRATE"), identity.GVisor)
 
-// Emulated is set by test/emulated/run, where a virtual machine is some hundred times slower. Tests then ask for less and wait for longer.
+// Emulated is set by test/emulated/run.
 var Emulated = os.Getenv("WRIT_TEST_EMULATED") != ""

@@ -107,7 +107,7 @@ func refused(t *testing.T, err error, code string) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience()); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(30 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("it never happened that %s", what)
 		}
@@ -129,7 +129,7 @@ const anyFiles = "scope: [{type: fs, mount: /, mode: write}, {type: root}]\n"
 
 func putPolicy(t *testing.T, s *testbed.Server, document string) string {
 	t.Helper()
-	return must(s.Admin.PutPolicy(ctx, uniqueName(), []byte(leisurely(document))))(t).Name
+	return must(s.Admin.PutPolicy(ctx, uniqueName(), []byte(document)))(t).Name
 }
 
 func newBox(t *testing.T, policy string) *box {
@@ -149,8 +149,9 @@ func newBoxOn(t *testing.T, s *testbed.Server, request client.SandboxRequest) *b
 
 func newBoxAs(t *testing.T, s *testbed.Server, c *client.Client, request client.SandboxRequest) *box {
 	t.Helper()
-	if testbed.Emulated && request.Snapshot == "" {
-		request.Limits.MemoryMB = cmp.Or(request.Limits.MemoryMB, emulatedMB)
+	// Less memory is quicker to save. A snapshot or a template may have memory of its own size.
+	if testbed.Emulated && request.Snapshot == "" && request.Template == "" {
+		request.Limits.MemoryMB = cmp.Or(request.Limits.MemoryMB, 256)
 	}
 	b := &box{c, must(c.CreateSandbox(ctx, request))(t), t, s}
 	t.Cleanup(func() { _ = c.DeleteSandbox(ctx, b.ID) })

@@ -3,8 +3,6 @@
 package e2e_test
 
 import (
-	"bytes"
-	"context"
 	"io"
 	"net"
 	"os"
@@ -23,41 +21,15 @@ import (
 	"github.com/writ-sandbox/writ/internal/wire/vmlink"
 )
 
-// What tests ask for under emulation, unless they say otherwise.
-const (
-	emulatedMB  = 256
-	emulatedTTL = 900
-)
-
-func patience() time.Duration {
-	if testbed.Emulated {
-		return 3 * time.Minute
-	}
-	return 30 * time.Second
-}
-
-// leisurely gives steps longer under emulation, unless the policy says how long.
-func leisurely(policy string) string {
-	switch {
-	case !testbed.Emulated || !strings.HasPrefix(strings.TrimSpace(policy), "scope:") || strings.Contains(policy, "max_ttl"):
-		return policy
-	case strings.Contains(policy, "\nbudget: {"):
-		return strings.Replace(policy, "\nbudget: {", "\nbudget: {max_ttl: 15m, ", 1)
-	case strings.Contains(policy, "\nbudget"):
-		return policy
-	}
-	return policy + "\nbudget: {max_ttl: 15m}\n"
-}
-
-// OpenStep asks for all the time that leisurely has allowed, unless the request says how much.
-func (b *box) OpenStep(ctx context.Context, sandbox string, request client.StepRequest) (client.Step, error) {
-	if testbed.Emulated && request.TTLSeconds == 0 && bytes.Contains(b.export(), []byte(`"max_ttl":"15m`)) {
-		request.TTLSeconds = emulatedTTL
-	}
-	return b.Client.OpenStep(ctx, sandbox, request)
-}
-
 func onVM() bool { return testbed.Substrate == identity.Firecracker }
+
+// smallMB is a low memory limit that the substrate boots in.
+func smallMB() int64 {
+	if onVM() {
+		return 192
+	}
+	return 128
+}
 
 func needsVM(t *testing.T) {
 	t.Helper()
