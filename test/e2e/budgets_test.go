@@ -41,11 +41,16 @@ func TestC8ConcurrentStepsGetExactlyTheBudget(t *testing.T) {
 	outputs := make([]string, len(steps))
 	for i, step := range steps {
 		sending.Go(func() {
-			result, _ := first.Exec(ctx, boxes[i%2].ID, shell(step, `curl -s -Z -w '<%{http_code}>' 'http://api.test/[1-15]'`))
-			outputs[i] = result.Stdout
+			result, err := first.Exec(ctx, boxes[i%2].ID, shell(step, `curl -s -Z -w '<%{http_code}>' 'http://api.test/[1-15]'`))
+			if outputs[i] = result.Stdout; err != nil || result.ExitCode != 0 {
+				t.Logf("curl: error %v, exit code %d, timed out: %t", err, result.ExitCode, result.TimedOut)
+			}
 		})
 	}
 	sending.Wait()
+	for _, denial := range first.entries(ledger.Denial) {
+		equal(t, denial.Code, "budget_exhausted")
+	}
 	all := strings.Join(outputs, "")
 	equal(t, fmt.Sprint(strings.Count(all, "<200>"), strings.Count(all, "<403>"), service.count()), "100 50 100")
 	equal(t, first.itsRun().Spent.Requests, 100)

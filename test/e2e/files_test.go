@@ -119,7 +119,7 @@ func TestC4TheFileAPIObeysTheStepAndRecordsDenials(t *testing.T) {
 func TestALargeFileIsStreamedBothWays(t *testing.T) {
 	const size = 200 << 20
 	s := ownServer(t)
-	b := newBoxOn(t, s, client.SandboxRequest{Limits: client.Limits{MemoryMB: 128}})
+	b := newBoxOn(t, s, client.SandboxRequest{Limits: client.Limits{MemoryMB: smallMB()}})
 	files, sent, received := b.Files(b.ID, ""), sha256.New(), sha256.New()
 	equal(t, must(files.Write(ctx, "/work/large", io.TeeReader(io.LimitReader(rand.NewChaCha8([32]byte{}), size), sent), 0))(t).Size, size)
 	body := must(files.Read(ctx, "/work/large"))(t)

@@ -51,11 +51,11 @@ func TestTheProcessLimit(t *testing.T) {
 
 func TestTheMemoryLimit(t *testing.T) {
 	// A virtual machine's kernel takes its share of the limit.
-	limit, shown := int64(128), "$2 == 128"
+	shown := "$2 == 128"
 	if onVM() {
-		limit, shown = 192, "$2 > 128 && $2 < 192"
+		shown = "$2 > 128 && $2 < 192"
 	}
-	b, neighbour := limitedBox(t, client.Limits{MemoryMB: limit}), defaultBox(t)
+	b, neighbour := limitedBox(t, client.Limits{MemoryMB: smallMB()}), defaultBox(t)
 	b.run("", "set -- $(free -m | grep Mem); (( "+shown+" ))")
 	needs(t, b, "memory")
 	result, err := b.Exec(ctx, b.ID, shell("", `perl -e '$a = "x"; $a x= 1e9; print "survived"'`))
