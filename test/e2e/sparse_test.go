@@ -7,10 +7,15 @@ import (
 	"testing"
 )
 
-func TestMemoryWithHolesComesBackWhole(t *testing.T) {
+func needPython(t *testing.T) {
+	t.Helper()
 	if _, err := os.Stat("/usr/bin/python3"); err != nil {
-		t.Skip("mapping memory takes /usr/bin/python3")
+		t.Skip("its guest's program takes /usr/bin/python3")
 	}
+}
+
+func TestMemoryWithHolesComesBackWhole(t *testing.T) {
+	needPython(t)
 	b := defaultBox(t)
 	scatter := b.talk("", `python3 -uc '
 import mmap, random, sys

@@ -79,6 +79,15 @@ func (ns *PIDNamespace) Parent() *PIDNamespace { return ns.parent }
 	// Memory is not restored over programs of the machine that have changed since.
 	{"../../runsc/boot/restore.go", "&vfs.CompleteRestoreOptions{", "ValidateFileSizes: true, ValidateFileModificationTimestamps: true"},
 
+	// A timer that ended a closed connection during a save would change the tables that are being written, and fail it.
+	{"kernel/timekeeper.go", "", "\nvar netstackTimers sync.RWMutex\n"},
+	{"kernel/timekeeper.go", "r.stopExpired(thisReset)", `
+		netstackTimers.RLock()
+		defer netstackTimers.RUnlock()`},
+	{"kernel/kernel.go", "// Evict all evictable MemoryFile allocations.", `
+	netstackTimers.Lock()
+	defer netstackTimers.Unlock()`},
+
 	// The poller that tunes system calls wakes every 400 µs, which costs an idle sandbox 3% of a core.
 	// Without it system calls are ten times slower, so it only waits while there are none.
 	{"platform/systrap/metrics.go", "", "\nvar latencyRecorded = make(chan struct{}, 1)\n"},
