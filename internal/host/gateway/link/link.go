@@ -14,7 +14,6 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/adapters/gonet"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
-	"gvisor.dev/gvisor/pkg/tcpip/link/fdbased"
 	"gvisor.dev/gvisor/pkg/tcpip/network/arp"
 	"gvisor.dev/gvisor/pkg/tcpip/network/ipv4"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
@@ -40,7 +39,6 @@ const (
 	// A round trip takes microseconds, so small fixed buffers fill the link, and
 	// they bound what a guest that stops reading can make us hold.
 	socketBufferBytes = 512 << 10
-	maxGSOBytes       = 64 << 10
 )
 
 // Handlers receive what the guest sends.
@@ -58,8 +56,7 @@ type Handlers struct {
 // A Link runs the stack on one packet socket.
 type Link struct {
 	handlers Handlers
-	fd       int
-	endpoint stack.LinkEndpoint
+	endpoint *endpoint
 	stack    *stack.Stack
 	dns      *gonet.UDPConn
 	refused  chan netip.AddrPort
@@ -77,13 +74,11 @@ func Attach(packetSocketFD int, handlers Handlers) (*Link, error) {
 	}
 	endpoint, err := newEndpoint(fd)
 	if err != nil {
-		_ = unix.Close(fd)
 		return nil, fmt.Errorf("attach to the packet socket: %w", err)
 	}
 	l := &Link{
 		handlers: handlers,
 		endpoint: endpoint,
-		fd:       fd,
 		refused:  make(chan netip.AddrPort, refusedQueueLength),
 		stack: stack.New(stack.Options{
 			NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol, arp.NewProtocol},
@@ -96,21 +91,6 @@ func Attach(packetSocketFD int, handlers Handlers) (*Link, error) {
 	l.routines.Go(l.answerDNS)
 	l.routines.Go(l.reportRefusedUDP)
 	return l, nil
-}
-
-func newEndpoint(fd int) (stack.LinkEndpoint, error) {
-	return fdbased.New(&fdbased.Options{
-		FDs:               []int{fd},
-		MTU:               MTU,
-		EthernetHeader:    true,
-		Address:           tcpip.LinkAddress(GatewayMAC),
-		RXChecksumOffload: true,
-		GSOMaxSize:        maxGSOBytes,
-		// The Readv dispatcher stops for good at a frame for another MAC address.
-		PacketDispatchMode: fdbased.RecvMMsg,
-		// One processor runs inline, with no goroutine and no unbounded queue.
-		ProcessorsPerChannel: 1,
-	})
 }
 
 func (l *Link) start() (err error) {
@@ -170,7 +150,7 @@ func (l *Link) Close() error {
 		select {
 		case <-returned:
 			l.stack.Destroy()
-			return unix.Close(l.fd)
+			return l.endpoint.socket.Close()
 		case <-sweep.C:
 		}
 	}
