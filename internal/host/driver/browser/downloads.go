@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"connectrpc.com/connect"
 
@@ -28,7 +29,7 @@ type download struct {
 
 var (
 	guidForm     = regexp.MustCompile(`^[0-9a-f-]{36}$`)
-	unsafeInName = regexp.MustCompile(`^[.\- ]+|[^\pL\pN._ ()-]`)
+	unsafeInName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[.\- ]+|[^\pL\pN._ ()-]`) })
 )
 
 func (c *chromium) keepDownloads(ctx context.Context, browserContext string) error {
@@ -168,7 +169,7 @@ func destination(rules []capability.FileRule, listeners []*client, d *download) 
 			return asked, d.GUID
 		}
 	}
-	name = unsafeInName.ReplaceAllString(strings.ToValidUTF8(d.SuggestedFilename[max(len(d.SuggestedFilename)-200, 0):], ""), "_")
+	name = unsafeInName().ReplaceAllString(strings.ToValidUTF8(d.SuggestedFilename[max(len(d.SuggestedFilename)-200, 0):], ""), "_")
 	if directory = rules[first].Path; directory == "/" {
 		directory = "/work"
 	}
