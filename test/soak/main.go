@@ -40,7 +40,7 @@ func main() {
 	flag.StringVar(&o.postgres, "postgres", "", "the directory of PostgreSQL's programs")
 	flag.StringVar(&o.logs, "logs", "", "a directory to keep the processes' logs in")
 	flag.Uint64Var(&o.seed, "seed", 1, "chooses the operations and the victims, though not their timing")
-	flag.BoolVar(&o.hasty, "hasty", false, "allow for idle connections at the end, rather than wait minutes for them to close")
+	flag.BoolVar(&o.hasty, "hasty", false, "pause less between changes, and allow for idle connections at the end rather than wait for them to close")
 	planned := flag.Int64("planned", 1_000_000, "operations under planned change; 0 leaves that out")
 	faulty := flag.Int64("faults", 100_000, "operations under faults; 0 leaves that out")
 	only := flag.String("only", "", "a pattern for the names of the changes and faults to bring about")

@@ -80,16 +80,16 @@ func (r *resident) inhabit(ctx context.Context, b *box) {
 	stranger := r.tenants[(slices.Index(r.tenants, r.tenant)+1)%len(r.tenants)]
 	var lanes sync.WaitGroup
 	for _, habits := range [][]habit{{
-		{450, func() error { return r.noteService(t.typeLine()) }},
-		{300, b.readMarker},
-		{180, func() error { return b.callPort(token.Token) }},
+		{480, func() error { return r.noteService(t.typeLine()) }},
+		{330, b.readMarker},
+		{130, func() error { return b.callPort(token.Token) }},
 		{50, func() error { return b.intrude(stranger) }},
-		{20, b.runCommand},
+		{10, b.runCommand},
 	}, {
-		{880, w.churn},
-		{70, func() error { _, err := b.callInStep(r.name(), 200); return err }},
-		{45, b.runInStep},
-		{5, b.revokeBusyStep},
+		{930, w.churn},
+		{45, func() error { _, err := b.callInStep(r.name(), 400); return err }},
+		{22, b.runInStep},
+		{3, b.revokeBusyStep},
 	}} {
 		random := r.random()
 		lanes.Go(func() {

@@ -102,6 +102,14 @@ func (s *soak) patience() time.Duration {
 	return 2 * time.Minute
 }
 
+// pause is the time between a tenant's changes, or short runs.
+func (s *soak) pause() time.Duration {
+	if s.hasty {
+		return 500 * time.Millisecond
+	}
+	return 5 * time.Second
+}
+
 // do makes and counts one operation. One that has begun is seen through.
 func (s *soak) do(kind string, operation func(context.Context) error) error {
 	ctx, cancel := context.WithTimeout(context.Background(), s.patience())
@@ -144,7 +152,7 @@ func (s *soak) disturb(ctx context.Context, only *regexp.Regexp) error {
 	}
 	disturbing, ctx := errgroup.WithContext(ctx)
 	var wentRound atomic.Int64
-	for list, pause := range map[*[]event]time.Duration{&tenantChanges: 2 * time.Second, &events: 3 * time.Second} {
+	for list, pause := range map[*[]event]time.Duration{&tenantChanges: s.pause(), &events: 2 * s.pause()} {
 		chosen := slices.DeleteFunc(slices.Clone(*list), func(e event) bool { return !only.MatchString(e.name) })
 		random := s.random()
 		disturbing.Go(func() error {

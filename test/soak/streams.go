@@ -59,11 +59,9 @@ type terminal struct {
 	unread         bytes.Buffer
 }
 
-const echoProgram = `stty raw -echo; echo ready; while read -r line; do read -r name </proc/sys/kernel/hostname; echo "$name $line"; done`
-
 func (t *terminal) start(ctx context.Context) error {
 	started, err := t.api().Exec(ctx, t.id, client.ExecRequest{
-		Argv: []string{"sh", "-c", echoProgram}, Terminal: &client.Terminal{Rows: 24, Cols: 80}, KeepStdin: true, Background: true,
+		Argv: []string{"sh", "-c", "stty raw -echo; exec " + probe + " echo"}, Terminal: &client.Terminal{Rows: 24, Cols: 80}, KeepStdin: true, Background: true,
 	})
 	if err != nil {
 		return err

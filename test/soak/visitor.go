@@ -7,14 +7,13 @@ import (
 	"context"
 	"errors"
 	"sync"
-	"time"
 
 	"github.com/writ-sandbox/writ/client"
 )
 
 // visit makes one short run after another.
 func (s *soak) visit(ctx context.Context) {
-	for random := s.random(); rest(ctx, 3*time.Second); {
+	for random := s.random(); rest(ctx, s.pause()); {
 		_ = s.overspend(pick(random, s.tenants), random.IntN(4) == 0) // each operation is counted
 	}
 }

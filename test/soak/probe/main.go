@@ -2,27 +2,37 @@
 package main
 
 import (
+	"bufio"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
+	"runtime"
 	"strconv"
 	"strings"
 	"time"
 )
 
 func main() {
+	// Under gVisor, waking a second thread costs more than this program's work.
+	runtime.GOMAXPROCS(1)
 	var err error
 	switch args := os.Args[1:]; {
 	case len(args) == 1 && args[0] == "serve":
 		err = http.ListenAndServe("127.0.0.1:8000", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			fmt.Fprint(w, marker(), " ", r.URL.Path)
 		}))
+	case len(args) == 1 && args[0] == "echo":
+		fmt.Println("ready")
+		for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
+			fmt.Println(marker(), lines.Text())
+		}
 	case len(args) == 4 && args[0] == "call":
 		err = call(args[1], args[2], args[3])
 	default:
-		err = fmt.Errorf("usage: probe serve | probe call TAG OTHER-TAG COUNT, not %q", args)
+		err = fmt.Errorf("usage: probe serve | probe echo | probe call TAG OTHER-TAG COUNT, not %q", args)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
@@ -41,7 +51,8 @@ const callTime = 3 * time.Second
 // call makes requests one after another, without end if times is 0, and each tenth under the other tag. Go's client repeats no POST by itself.
 func call(tag, other, times string) error {
 	count, err := strconv.Atoi(times)
-	caller, report, connected := &http.Client{Timeout: time.Minute}, json.NewEncoder(os.Stdout), marker()
+	output := bufio.NewWriterSize(os.Stdout, 64<<10)
+	caller, report, connected := &http.Client{Timeout: time.Minute}, json.NewEncoder(output), marker()
 	for n, began := 1, time.Now(); err == nil && (count == 0 || (n <= count && time.Since(began) < callTime)); n++ {
 		under := tag
 		if n%10 == 0 {
@@ -58,7 +69,7 @@ func call(tag, other, times string) error {
 			break
 		}
 	}
-	return err
+	return cmp.Or(err, output.Flush())
 }
 
 // renamed waits a little, since a restored process runs before its execution has a name.
