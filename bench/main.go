@@ -8,6 +8,7 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"log"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -79,15 +80,18 @@ func run(bin, tools, only string, rounds int) (err error) {
 		if only != "" && !slices.Contains(strings.Split(only, ","), measurement.name) {
 			continue
 		}
-		if err = b.awaitPool(); err == nil {
-			err = measurement.take()
+		log.Print(measurement.name)
+		failure := b.awaitPool()
+		if failure == nil {
+			failure = measurement.take()
 		}
-		if err != nil {
-			return fmt.Errorf("%s: %w", measurement.name, err)
+		// The other figures are still worth having.
+		if failure != nil {
+			err = errors.Join(err, fmt.Errorf("%s: %w", measurement.name, failure))
 		}
 	}
 	fmt.Printf("%s/%s, %d processors. Times are medians, with p99 in brackets.\n\n", runtime.GOOS, runtime.GOARCH, runtime.NumCPU())
-	return b.table.print(os.Stdout)
+	return errors.Join(err, b.table.print(os.Stdout))
 }
 
 // withServer calls use with a new server beside the usual one.
