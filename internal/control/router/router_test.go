@@ -199,3 +199,25 @@ func TestW7ARepairDoesNotExtendTheAuthorisation(t *testing.T) {
 		}
 	})
 }
+
+func TestW8AReviewLeavesTimeForTheAnswerToACallThatCannotBeRepeated(t *testing.T) {
+	for wait, code := range map[time.Duration]fault.Code{answerPatience / 2: "", 2 * answerPatience: fault.OutcomeUnknown} {
+		play(t, func(s scene) {
+			target := s.enter()
+			s.move()
+			err := target.Do(s.t.Context(), Once, func(ctx context.Context, link Link) error {
+				if link.route.Generation == 8 {
+					return nil
+				}
+				time.Sleep(wait)
+				if s.must(s.ReviewLeases(ctx)); ctx.Err() != nil {
+					return connect.NewError(connect.CodeCanceled, ctx.Err())
+				}
+				return errStale
+			})
+			if (err != nil || code != "") && !fault.Is(err, code) {
+				s.t.Errorf("a refusal after %s gave %v, want %q", wait, err, code)
+			}
+		})
+	}
+}

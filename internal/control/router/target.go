@@ -68,7 +68,7 @@ func (t *Target) Do(ctx context.Context, replay Replay, call func(context.Contex
 	}
 	for {
 		began := time.Now()
-		leased, release := t.router.leases.take(ctx, t.Sandbox.Route)
+		leased, release := t.router.leases.take(ctx, t.Sandbox.Route, replay)
 		err := Explain(call(leased, t.router.To(t.Sandbox.Route, t.Step)))
 		release()
 		if ctx.Err() != nil || (!errors.Is(err, identity.ErrRefreshRoute) && !fault.Is(err, fault.Unavailable)) {
