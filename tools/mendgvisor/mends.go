@@ -98,6 +98,22 @@ func (ns *PIDNamespace) Parent() *PIDNamespace { return ns.parent }
 	}`},
 	{"platform/systrap/metrics.go", "time.Sleep(recordingPeriod)", "\n\t\t<-latencyRecorded"},
 
+	// To trap CPUID, Linux writes a register of the processor's at each switch to or from a guest's thread, and in a virtual machine
+	// that is an exit to the hypervisor. Writ hides no feature, and restores memory only where the features are the same.
+	{"platform/systrap/subprocess_amd64.go", "func enableCpuidFault() {", "\n\treturn"},
+	// Until the clock has been calibrated a second time, every reading of it is a system call.
+	{"kernel/timekeeper.go", "timer := time.NewTicker(sentrytime.ApproxUpdateInterval)", "\n\ttimer.Reset(10 * time.Millisecond)"},
+	{"kernel/timekeeper.go", "case <-timer.C:", "\n\t\t\t\ttimer.Reset(sentrytime.ApproxUpdateInterval)"},
+	// In the agent, Go's monitor would wake every 20 µs, and take the processor from each system call that lasts longer, as all do here.
+	// A sleep that is shorter still has passed by the time that it arrives.
+	{"syscalls/linux/sys_time.go", "time.Nanosecond\n\tc := t.Kernel().MonotonicClock()", `
+	if t.TGIDInRoot() == 1 {
+		if dur < 10*time.Microsecond {
+			return 0, nil, nil
+		}
+		dur = max(dur, 5*time.Millisecond)
+	}`},
+
 	// Each of runsc's processes would sleep through a grace period of the kernel's, for a barrier that only the KVM platform uses.
 	{"hostmm/membarrier.go", "haveMembarrierGlobal = true", "\n\t\treturn"},
 	// Writ starts no trace session.
