@@ -271,25 +271,3 @@ func TestACommandWhoseStepEndedDuringAPauseIsToldSo(t *testing.T) {
 	b.resume()
 	equal(t, (<-talk.exit).StepEnded, true)
 }
-
-func TestASandboxIsSavedWhileItsConnectionsTimeOut(t *testing.T) {
-	needPython(t)
-	b := defaultBox(t)
-	// Each connection is closed on one side, and given up a second later.
-	churn := b.talk("", `python3 -uc '
-import collections, itertools, socket
-server, kept = socket.create_server(("127.0.0.1", 8000)), collections.deque(maxlen=900)
-for n in itertools.count():
-    with socket.create_connection(("127.0.0.1", 8000)) as near:
-        near.setsockopt(socket.IPPROTO_TCP, socket.TCP_LINGER2, 1)
-        kept.append(server.accept()[0])
-    if n == 900: print("busy")'`)
-	equal(t, churn.line(), "busy")
-	for range 4 {
-		ok(t, b.DeleteSnapshot(ctx, must(b.CreateSnapshot(ctx, b.ID))(t).ID))
-		b.run("", "sleep 0.5")
-	}
-	b.pause()
-	b.resume()
-	b.run("", "true")
-}

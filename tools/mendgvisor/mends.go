@@ -88,6 +88,12 @@ func (ns *PIDNamespace) Parent() *PIDNamespace { return ns.parent }
 	netstackTimers.Lock()
 	defer netstackTimers.Unlock()`},
 
+	// A restore ends the connections that were being opened to the outside, but would first wait for sockets
+	// that come later in the same loop, which is for ever. It would also leave them no error to report.
+	{"../tcpip/transport/tcp/endpoint_state.go", "if epState.handshake() {", `
+		e.hardError = &tcpip.ErrConnectionAborted{}
+	} else if false {`},
+
 	// The poller that tunes system calls wakes every 400 µs, which costs an idle sandbox 3% of a core.
 	// Without it system calls are ten times slower, so it only waits while there are none.
 	{"platform/systrap/metrics.go", "", "\nvar latencyRecorded = make(chan struct{}, 1)\n"},
