@@ -86,10 +86,10 @@ func (r *resident) inhabit(ctx context.Context, b *box) {
 		{50, func() error { return b.intrude(stranger) }},
 		{10, b.runCommand},
 	}, {
-		{930, w.churn},
-		{45, func() error { _, err := b.callInStep(r.name(), 400); return err }},
-		{22, b.runInStep},
-		{3, b.revokeBusyStep},
+		{800, w.churn},
+		{150, func() error { _, err := b.callInStep(r.name(), 1000); return err }},
+		{44, b.runInStep},
+		{6, b.revokeBusyStep},
 	}} {
 		random := r.random()
 		lanes.Go(func() {

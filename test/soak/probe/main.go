@@ -3,7 +3,6 @@ package main
 
 import (
 	"bufio"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -12,6 +11,8 @@ import (
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -48,28 +49,47 @@ func marker() string {
 // callTime keeps a command short on a slow machine, since a replica that is stopping waits only so long for one.
 const callTime = 3 * time.Second
 
-// call makes requests one after another, without end if times is 0, and each tenth under the other tag. Go's client repeats no POST by itself.
+// connections is how many of a command's requests are under way at once.
+const connections = 8
+
+// call makes requests, without end if times is 0, and each tenth under the other tag. Go's client repeats no POST by itself.
 func call(tag, other, times string) error {
-	count, err := strconv.Atoi(times)
-	output := bufio.NewWriterSize(os.Stdout, 64<<10)
-	caller, report, connected := &http.Client{Timeout: time.Minute}, json.NewEncoder(output), marker()
-	for n, began := 1, time.Now(); err == nil && (count == 0 || (n <= count && time.Since(began) < callTime)); n++ {
-		under := tag
-		if n%10 == 0 {
-			under = other
-		}
-		from := marker()
-		path := fmt.Sprint("/", under, "/", from, "/", tag, ".", n)
-		status, body := post(caller, path)
-		moved := status == 0 && renamed(connected)
-		err = report.Encode(map[string]any{"path": path, "marker": from, "status": status, "body": body, "moved": moved})
-		if connected = from; moved {
-			connected = marker()
-		} else if status == 0 {
-			break
-		}
+	count, err := strconv.ParseInt(times, 10, 64)
+	if err != nil {
+		return err
 	}
-	return cmp.Or(err, output.Flush())
+	var (
+		made      atomic.Int64
+		calling   sync.WaitGroup
+		reporting sync.Mutex
+	)
+	output, began := bufio.NewWriterSize(os.Stdout, 64<<10), time.Now()
+	report := json.NewEncoder(output)
+	for range connections {
+		calling.Go(func() {
+			caller, connected := &http.Client{Timeout: time.Minute, Transport: &http.Transport{}}, marker()
+			for n := made.Add(1); count == 0 || (n <= count && time.Since(began) < callTime); n = made.Add(1) {
+				under := tag
+				if n%10 == 0 {
+					under = other
+				}
+				from := marker()
+				path := fmt.Sprint("/", under, "/", from, "/", tag, ".", n)
+				status, body := post(caller, path)
+				moved := status == 0 && renamed(connected)
+				reporting.Lock()
+				_ = report.Encode(map[string]any{"path": path, "marker": from, "status": status, "body": body, "moved": moved}) // Flush tells
+				reporting.Unlock()
+				if connected = from; moved {
+					connected = marker()
+				} else if status == 0 {
+					return
+				}
+			}
+		})
+	}
+	calling.Wait()
+	return output.Flush()
 }
 
 // renamed waits a little, since a restored process runs before its execution has a name.
