@@ -70,8 +70,9 @@ func (u *upload) send(stream *connect.ClientStreamForClientSimple[pb.WriteReques
 			return false, err
 		}
 		message.Last = u.ended && i >= len(u.kept)-1
-		if stream.Send(message) != nil || message.GetLast() {
-			return message.GetLast(), nil
+		// A message whose sending fails has not left whole.
+		if sent := stream.Send(message) == nil; !sent || message.GetLast() {
+			return sent, nil
 		}
 	}
 }

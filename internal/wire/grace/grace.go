@@ -20,7 +20,8 @@ const (
 )
 
 const (
-	// quiet is how long callers get to learn of the stop. A call that crossed the closing of its connection could not be repeated.
+	// quiet is how long callers get to learn of the stop. A call that crossed the closing of its connection could not be repeated,
+	// and one is likeliest just after an answer.
 	quiet     = 250 * time.Millisecond
 	quietWait = 4 * quiet
 	poll      = 5 * time.Millisecond
@@ -28,10 +29,11 @@ const (
 
 // Period is open until End. Its zero value is ready.
 type Period struct {
-	mu      sync.Mutex
-	ended   bool
-	calls   map[*call]bool
-	arrived time.Time
+	mu    sync.Mutex
+	ended bool
+	calls map[*call]bool
+	// stirred is when a call last came or was answered.
+	stirred time.Time
 }
 
 // Admit serves with next until End, and then with refuse.
@@ -78,7 +80,7 @@ func Rewound(r *http.Request) *http.Request {
 func (p *Period) enter(c *call) bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.arrived = c.began; p.calls == nil {
+	if p.stirred = c.began; p.calls == nil {
 		p.calls = map[*call]bool{}
 	}
 	if !p.ended {
@@ -91,6 +93,7 @@ func (p *Period) leave(c *call) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	delete(p.calls, c)
+	p.stirred = time.Now()
 }
 
 // End refuses new calls, and returns when the connections can be cut.
@@ -98,12 +101,21 @@ func (p *Period) End() {
 	p.mu.Lock()
 	p.ended = true
 	p.mu.Unlock()
-	for began := time.Now(); p.busy(time.Since(began) < quietWait); {
+	for p.busy() {
+		time.Sleep(poll)
+	}
+	for began := time.Now(); !p.isQuiet() && time.Since(began) < quietWait; {
 		time.Sleep(poll)
 	}
 }
 
-func (p *Period) busy(awaitQuiet bool) bool {
+func (p *Period) isQuiet() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return time.Since(p.stirred) >= quiet
+}
+
+func (p *Period) busy() bool {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	for c := range p.calls {
@@ -111,7 +123,7 @@ func (p *Period) busy(awaitQuiet bool) bool {
 			return true
 		}
 	}
-	return awaitQuiet && time.Since(p.arrived) < quiet
+	return false
 }
 
 // call notices when its answer begins to stream.

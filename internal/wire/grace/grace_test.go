@@ -15,9 +15,9 @@ func TestAStopWaitsForCallsButNotLongForStreams(t *testing.T) {
 		flushes         bool
 		age, lasts, end time.Duration
 	}{
-		"a call":           {"/", false, time.Second, 9 * time.Second, 8 * time.Second},
+		"a call":           {"/", false, time.Second, 9 * time.Second, 8*time.Second + quiet},
 		"an endless call":  {"/", false, time.Second, forEver, callAge - time.Second},
-		"a short stream":   {"/", true, time.Second, 3 * time.Second, 2 * time.Second},
+		"a short stream":   {"/", true, time.Second, 3 * time.Second, 2*time.Second + quiet},
 		"a young stream":   {"/", true, time.Second, forEver, streamAge - time.Second},
 		"an old stream":    {"/", true, 6 * time.Second, forEver, 0},
 		"a long poll":      {"/?wait=60", false, 6 * time.Second, forEver, 0},
