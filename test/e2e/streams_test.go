@@ -11,6 +11,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/writ-sandbox/writ/client"
 	"github.com/writ-sandbox/writ/internal/authority/ledger"
 )
@@ -76,6 +78,26 @@ func TestW8ASlowDownloadGoesOnAtTheNextExecution(t *testing.T) {
 	b.move("")
 	must(io.Copy(hash, download))(t)
 	equal(t, hex.EncodeToString(hash.Sum(nil)), sum)
+}
+
+// The host's name is another at each execution, so a read of it cannot be taken up again.
+func TestW8AReadThatHasAllItsBytesOutlivesItsExecution(t *testing.T) {
+	b := defaultBox(t)
+	b.whileMoving(func() {
+		var readers errgroup.Group
+		readers.SetLimit(32)
+		for range 200 {
+			readers.Go(func() error {
+				file, err := b.Files(b.ID, "").Read(ctx, "/etc/hostname")
+				if err == nil {
+					defer file.Close()
+					_, err = io.ReadAll(file)
+				}
+				return err
+			})
+		}
+		ok(t, readers.Wait())
+	})
 }
 
 func TestW8AWatcherSaysThatItMayHaveMissedEvents(t *testing.T) {

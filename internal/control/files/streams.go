@@ -24,33 +24,33 @@ func (f Files) ReadFrom(ctx context.Context, at Place, offset int64, each func(*
 		target.Offset = offset
 		return files.Read(ctx, target)
 	}
-	return receive(ctx, f, at, open, func(chunk *pb.FileChunk) error {
+	return receive(ctx, f, at, open, func(chunk *pb.FileChunk) (bool, error) {
 		info := chunk.GetInfo()
 		if first = cmp.Or(first, info); info != nil && !proto.Equal(first, info) {
-			return fault.New(fault.Conflict, "the file changed while its reading was interrupted")
+			return false, fault.New(fault.Conflict, "the file changed while its reading was interrupted")
 		}
 		offset += int64(len(chunk.GetData()))
-		return each(first, chunk.GetData())
+		return chunk.GetLast(), each(first, chunk.GetData())
 	})
 }
 
 // Watch passes on changes in a directory until ctx or the step ends. Where it has had to begin again, it says "missed".
 func (f Files) Watch(ctx context.Context, at Place, each func(*pb.FileEvent) error) error {
 	ready := false
-	return receive(ctx, f, at, pb.FileServiceClient.Watch, func(event *pb.FileEvent) error {
+	return receive(ctx, f, at, pb.FileServiceClient.Watch, func(event *pb.FileEvent) (bool, error) {
 		if event.GetType() == "ready" && ready {
 			event.Type = "missed"
 		}
 		ready = true
-		return each(event)
+		return false, each(event)
 	})
 }
 
-// receive opens a stream again at each new execution.
+// receive opens a stream again at each new execution, unless all of it has come.
 func receive[Message any](
 	ctx context.Context, f Files, at Place,
 	open func(pb.FileServiceClient, context.Context, *pb.Target) (*connect.ServerStreamForClient[Message], error),
-	each func(*Message) error,
+	each func(*Message) (whole bool, err error),
 ) error {
 	return f.do(ctx, at, func(sandbox *router.Target, target *pb.Target) error {
 		if err := sandbox.Recheck(ctx); err != nil {
@@ -62,11 +62,15 @@ func receive[Message any](
 				return err
 			}
 			defer stream.Close()
+			whole := false
 			for stream.Receive() {
 				sandbox.Begun()
-				if err := each(stream.Msg()); err != nil {
+				if whole, err = each(stream.Msg()); err != nil {
 					return err
 				}
+			}
+			if whole {
+				return nil
 			}
 			return stream.Err()
 		})

@@ -56,7 +56,7 @@ func (s Service) Read(ctx context.Context, target *pb.Target, stream *connect.Se
 			if err != nil && !last {
 				return named("read", resolved, err)
 			}
-			if chunk.Data = buffer[:n]; chunk.Info != nil && last {
+			if chunk.Data, chunk.Last = buffer[:n], last; chunk.Info != nil && last {
 				info.Size = max(info.GetSize(), int64(n))
 			}
 			if err := stream.Send(chunk); err != nil || last {
