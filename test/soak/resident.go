@@ -25,6 +25,9 @@ type resident struct {
 	served atomic.Int64
 }
 
+// typingGap is the time between the calls of a sandbox's user, beside those of its agent.
+const typingGap = 100 * time.Millisecond
+
 // habit is an operation, with how often it is chosen.
 type habit struct {
 	weight    int
@@ -79,21 +82,21 @@ func (r *resident) inhabit(ctx context.Context, b *box) {
 	defer w.close()
 	stranger := r.tenants[(slices.Index(r.tenants, r.tenant)+1)%len(r.tenants)]
 	var lanes sync.WaitGroup
-	for _, habits := range [][]habit{{
+	for gap, habits := range map[time.Duration][]habit{typingGap: {
 		{480, func() error { return r.noteService(t.typeLine()) }},
 		{330, b.readMarker},
 		{130, func() error { return b.callPort(token.Token) }},
 		{50, func() error { return b.intrude(stranger) }},
 		{10, b.runCommand},
-	}, {
+	}, 0: {
 		{800, w.churn},
-		{150, func() error { _, err := b.callInStep(r.name(), 1000); return err }},
+		{150, func() error { _, err := b.callInStep(r.name(), 4000); return err }},
 		{44, b.runInStep},
 		{6, b.revokeBusyStep},
 	}} {
 		random := r.random()
 		lanes.Go(func() {
-			for ctx.Err() == nil {
+			for rest(ctx, gap) && ctx.Err() == nil {
 				if !r.goesOn(ctx, choose(random, habits)()) {
 					leave()
 				}

@@ -47,7 +47,7 @@ func marker() string {
 }
 
 // callTime keeps a command short on a slow machine, since a replica that is stopping waits only so long for one.
-const callTime = 3 * time.Second
+const callTime = 10 * time.Second
 
 // connections is how many of a command's requests are under way at once.
 const connections = 8
@@ -65,9 +65,12 @@ func call(tag, other, times string) error {
 	)
 	output, began := bufio.NewWriterSize(os.Stdout, 64<<10), time.Now()
 	report := json.NewEncoder(output)
-	for range connections {
+	for i := range connections {
+		var protocols http.Protocols
+		protocols.SetHTTP1(true)
+		protocols.SetHTTP2(i == 0)
 		calling.Go(func() {
-			caller, connected := &http.Client{Timeout: time.Minute, Transport: &http.Transport{}}, marker()
+			caller, connected := &http.Client{Timeout: time.Minute, Transport: &http.Transport{Protocols: &protocols}}, marker()
 			for n := made.Add(1); count == 0 || (n <= count && time.Since(began) < callTime); n = made.Add(1) {
 				under := tag
 				if n%10 == 0 {
