@@ -90,6 +90,18 @@ func TestSandboxesArePlacedByCapacity(t *testing.T) {
 	equal(t, newBoxOn(t, s, client.SandboxRequest{}).Execution.Worker, "two")
 }
 
+func TestADrainGoesOnThoughASandboxIsDeleted(t *testing.T) {
+	s := ownServer(t)
+	for delay := time.Duration(0); delay < 60*time.Millisecond; delay += 10 * time.Millisecond {
+		b := newBoxOn(t, s, client.SandboxRequest{})
+		// An operation that follows another at once waits a moment before it begins.
+		must(b.Reactivate(ctx, b.ID))(t)
+		deleted := make(chan error, 1)
+		time.AfterFunc(delay, func() { deleted <- b.DeleteSandbox(ctx, b.ID) })
+		ok(t, errors.Join(b.DrainWorker(ctx, "local"), <-deleted, b.UndrainWorker(ctx, "local")))
+	}
+}
+
 func TestAFailedUploadLeavesTheSourceRunning(t *testing.T) {
 	s := ownServer(t, "--no-worker")
 	joinWorker(t, s, "one")

@@ -60,10 +60,15 @@ func (l *Lifecycle) evict(ctx context.Context, id, worker, by string) error {
 	} else if fault.From(l.requireDestination(ctx, sandbox, "")) != nil {
 		operation = store.Operation{Goal: store.ToPause, By: by}
 	}
-	if sandbox, err = l.operate(ctx, id, operation); err != nil && sandbox.State.Resident() && sandbox.Route.Worker == worker {
-		return fault.New(fault.Unavailable, "sandbox %s is still on the worker: %v", id, err)
+	_, failure := l.operate(ctx, id, operation)
+	if failure == nil {
+		return nil
 	}
-	return ctx.Err()
+	// One that has been deleted meanwhile has left, or will be stopped on the next round.
+	if sandbox, err = l.Store.Sandbox(ctx, id); err == nil && sandbox.State != store.Stopping && sandbox.State.Resident() && sandbox.Route.Worker == worker {
+		return fault.New(fault.Unavailable, "sandbox %s is still on the worker: %v", id, failure)
+	}
+	return err
 }
 
 // byEviction asks for the moves of Leave. No key can have that name.
