@@ -4,6 +4,7 @@ package e2e_test
 
 import (
 	"context"
+	"net/http"
 	"testing"
 	"time"
 
@@ -61,4 +62,19 @@ print("settled")'`)
 	}
 	opener.send("enough\n")
 	equal(t, opener.line(), "settled")
+}
+
+func TestTheNetworkWorksThoughPacketsArrivedDuringASave(t *testing.T) {
+	service := newUpstream(t, func(w http.ResponseWriter, r *http.Request) {
+		for r.URL.Path == "/trickle" && r.Context().Err() == nil {
+			_, _ = w.Write([]byte{'.'})
+			w.(http.Flusher).Flush()
+			time.Sleep(5 * time.Millisecond)
+		}
+	})
+	b := newBox(t, service.policy())
+	b.run(b.open(getAPI), `for n in $(seq 12); do curl -sNo /tmp/got$n https://api.test/trickle >/dev/null 2>&1 & done
+		for n in $(seq 12); do until [ -s /tmp/got$n ]; do sleep 0.05; done; done`)
+	fork := b.fork()
+	fork.run(fork.open(getAPI), "for n in 1 2 3 4; do curl -sSm 20 https://api.test/ || exit; done")
 }

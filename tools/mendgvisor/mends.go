@@ -94,6 +94,14 @@ func (ns *PIDNamespace) Parent() *PIDNamespace { return ns.parent }
 		e.hardError = &tcpip.ErrConnectionAborted{}
 	} else if false {`},
 
+	// The queue of sockets that have packets waiting is saved without its links. With two in it, it would never move again.
+	{"../tcpip/transport/tcp/tcp_state_autogen.go", "stateSourceObject.Load(0, &q.list)", `
+	stateSourceObject.AfterLoad(q.list.Reset)`},
+	{"../tcpip/transport/tcp/endpoint_state.go", "GetTCPReceiveBufferLimits)", `
+	if !e.segmentQueue.empty() {
+		e.protocol.dispatcher.selectProcessor(e.ID).queueEndpoint(e)
+	}`},
+
 	// The poller that tunes system calls wakes every 400 µs, which costs an idle sandbox 3% of a core.
 	// Without it system calls are ten times slower, so it only waits while there are none.
 	{"platform/systrap/metrics.go", "", "\nvar latencyRecorded = make(chan struct{}, 1)\n"},
