@@ -17,8 +17,8 @@ import (
 const (
 	// wayLifetime is the least time that the way to a worker outlasts its use.
 	wayLifetime = 2 * time.Minute
-	// restartPatience is well within a call's timeout, so that its caller learns that nothing was sent.
-	restartPatience = 12 * time.Second
+	// restartPatience outlasts a worker's wait for its last calls, and is within a call's timeout, so that its caller learns that nothing was sent.
+	restartPatience = 25 * time.Second
 )
 
 // Transport reaches the holder of a worker's key, wherever that last registered.
