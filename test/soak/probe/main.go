@@ -50,7 +50,7 @@ func marker() string {
 const callTime = 10 * time.Second
 
 // connections is how many of a command's requests are under way at once.
-const connections = 8
+const connections = 16
 
 // call makes requests, without end if times is 0, and each tenth under the other tag. Go's client repeats no POST by itself.
 func call(tag, other, times string) error {
@@ -78,8 +78,10 @@ func call(tag, other, times string) error {
 				}
 				from := marker()
 				path := fmt.Sprint("/", under, "/", from, "/", tag, ".", n)
+				sent := time.Now()
 				status, body := post(caller, path)
-				moved := status == 0 && renamed(connected)
+				// A move may cut a request, but not leave it hanging.
+				moved := status == 0 && time.Since(sent) < caller.Timeout && renamed(connected)
 				reporting.Lock()
 				_ = report.Encode(map[string]any{"path": path, "marker": from, "status": status, "body": body, "moved": moved}) // Flush tells
 				reporting.Unlock()
