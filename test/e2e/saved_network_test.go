@@ -78,3 +78,18 @@ func TestTheNetworkWorksThoughPacketsArrivedDuringASave(t *testing.T) {
 	fork := b.fork()
 	fork.run(fork.open(getAPI), "for n in 1 2 3 4; do curl -sSm 20 https://api.test/ || exit; done")
 }
+
+func TestAConnectionThatARestoreCutsSaysSo(t *testing.T) {
+	needPython(t)
+	b := defaultBox(t)
+	holder := b.talk("", `python3 -uc '
+import socket
+near = socket.create_connection(("198.19.255.253", 53))
+print("open")
+input()
+print(near.getsockopt(socket.SOL_SOCKET, socket.SO_ERROR) != 0, near.recv(1))'`)
+	equal(t, holder.line(), "open")
+	b.move("")
+	b.move("")
+	equal(t, holder.ask("now"), "True b''")
+}

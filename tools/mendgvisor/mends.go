@@ -89,10 +89,12 @@ func (ns *PIDNamespace) Parent() *PIDNamespace { return ns.parent }
 	defer netstackTimers.Unlock()`},
 
 	// A restore ends the connections that were being opened to the outside, but would first wait for sockets
-	// that come later in the same loop, which is for ever. It would also leave them no error to report.
-	{"../tcpip/transport/tcp/endpoint_state.go", "if epState.handshake() {", `
-		e.hardError = &tcpip.ErrConnectionAborted{}
-	} else if false {`},
+	// that come later in the same loop, which is for ever.
+	{"../tcpip/transport/tcp/endpoint_state.go", "if epState.handshake() {", "\n} else if false {"},
+	// It leaves those that it ends no error to report, so a download would seem whole, and a program would go on waiting to connect.
+	{"../tcpip/transport/tcp/endpoint_state.go", "e.closeNoShutdownLocked()", "\ne.hardError = &tcpip.ErrConnectionReset{}"},
+	// The next restore would make them as new.
+	{"../tcpip/transport/tcp/endpoint_state.go", "terminateAtRestore := e.terminateAtRestore", " && !EndpointState(e.origEndpointState).closed()"},
 
 	// The queue of sockets that have packets waiting is saved without its links. With two in it, it would never move again.
 	{"../tcpip/transport/tcp/tcp_state_autogen.go", "stateSourceObject.Load(0, &q.list)", `
