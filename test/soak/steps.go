@@ -112,6 +112,9 @@ func (b *box) countRequests(report, granted string, least int64) (passed int64, 
 			passed++
 		case r.Status == http.StatusForbidden && (tagOf(r.Path) != granted || spent):
 			b.account.note(func() { b.account.denied = append(b.account.denied, r.Path) })
+		case tagOf(r.Path) != granted && strings.Contains(r.Body, "too_fast"):
+			// Past its limit of denials a sandbox is refused all the same, and the ledger has only their number.
+			b.tally.note("denial past the limit")
 		case r.Moved:
 			// A pause or a move closes the connections that lead out.
 			b.tally.note("outbound connection closed by a pause or a move")
