@@ -32,11 +32,14 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	os.Stdout.Close()
+	_, asking := pb.NewHostServiceHandler(askingHost{enough: make(chan struct{})})
 	panic(http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch w.Header().Set("Content-Type", "application/proto"); {
 		case r.URL.Path == pb.HostServiceAwaitJournalProcedure:
 			_, _ = io.Copy(io.Discard, r.Body)
 			<-r.Context().Done()
+		case strings.HasSuffix(r.URL.Path, "Asks"), r.URL.Path == pb.HostServiceReplyProcedure:
+			asking.ServeHTTP(w, r)
 		case !strings.Contains(r.URL.Path, pb.HostServiceName):
 			w.WriteHeader(http.StatusTeapot)
 		}

@@ -24,7 +24,7 @@ func (w *Worker) carryQuestions(ctx context.Context, e *execution) {
 
 // finishQuestions answers those that hosts have handed over, and leaves the others to the next worker. A held request's is given up.
 func (w *Worker) finishQuestions() {
-	const patience = 3 * time.Second
+	const patience = 10 * time.Second
 	defer time.AfterFunc(patience, w.end).Stop()
 	w.askNoMore()
 	w.carrying.Lock()
@@ -46,16 +46,25 @@ func (w *Worker) carryUntilBroken(ctx context.Context, e *execution) {
 	for questions.Receive() {
 		question := questions.Msg()
 		asking.Go(func() error {
-			answer, err := w.config.Control.Consult(ctx, &pb.ConsultRequest{Execution: e.journal.execution, Ask: question})
-			if err != nil {
-				answer = &pb.Answer{Code: "unavailable", Detail: "the control plane did not answer"}
-			}
-			answer.Id = question.GetId()
-			_, _ = e.host.Reply(ctx, answer) // a host that gets no answer refuses
+			_, _ = e.host.Reply(ctx, w.consult(ctx, e, question)) // a host that gets no answer refuses
 			return nil
 		})
 	}
 	if questions.Err() == nil {
 		_ = asking.Wait()
 	}
+}
+
+func (w *Worker) consult(ctx context.Context, e *execution, question *pb.Ask) *pb.Answer {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	if question.GetHeld() != nil {
+		defer context.AfterFunc(w.asking, cancel)()
+	}
+	answer, err := w.config.Control.Consult(ctx, &pb.ConsultRequest{Execution: e.journal.execution, Ask: question})
+	if err != nil {
+		answer = &pb.Answer{Code: "unavailable", Detail: "the control plane did not answer"}
+	}
+	answer.Id = question.GetId()
+	return answer
 }

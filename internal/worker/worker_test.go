@@ -104,6 +104,8 @@ type machine struct {
 	// session is the one that executions are placed in.
 	session int64
 	pod     string
+	// asks is set if its hosts have questions.
+	asks bool
 }
 
 func newMachine(t *testing.T) *machine {
@@ -128,7 +130,7 @@ func (m *machine) leave(route identity.Route, edits ...func(*evidence.Process)) 
 	}
 	bootID, err := evidence.BootID()
 	ok(m.T, err)
-	record, err := json.Marshal(map[string]any{"version": 1, "route": route, "boot_id": bootID, "activated": true, "processes": evidence.Sandbox{Bridge: recorded, Kernel: recorded}})
+	record, err := json.Marshal(map[string]any{"version": 1, "route": route, "boot_id": bootID, "activated": true, "asks": m.asks, "processes": evidence.Sandbox{Bridge: recorded, Kernel: recorded}})
 	ok(m.T, err)
 	m.write("record.json", string(record))
 	return host

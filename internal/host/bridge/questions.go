@@ -16,7 +16,7 @@ import (
 )
 
 // patience is how long a question waits for a worker to take it, which covers a restart.
-const patience = 10 * time.Second
+const patience = 25 * time.Second
 
 var errUnreachable = errors.New("the control plane cannot be reached")
 
@@ -144,7 +144,7 @@ func (b *Bridge) spend(ctx context.Context, owner gateway.Owner, cost budget.Amo
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*patience)
 	defer cancel()
 	answer, err := b.ask(ctx, &pb.Ask{Step: owner.Step, Question: &pb.Ask_Spend{Spend: encoded}})
 	if answer.GetCode() == "budget_exhausted" {
