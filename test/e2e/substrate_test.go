@@ -119,7 +119,7 @@ func TestC3RootReachesNeitherTheKernelNorTheHost(t *testing.T) {
 		print "mknod " if syscall(133, $name, 060600, 254 << 8) == 0; print "io_uring " if syscall(425, 1, $parameters) >= 0;
 		print "keyring " if syscall(250, 0, -4, 1) >= 0; print "module " if syscall(175, 0, 0, 0) == 0 or $! == 8; print "end"'`), "end")
 	// Leaving a chroot leads to no other files.
-	equal(t, b.run(root, `perl -e 'chdir "/"; chroot "/tmp" or die; chdir ".." for 1..9; print grep { -e } qw(disk lower shared cgroup); print "end"'`), "end")
+	equal(t, b.run(root, `perl -e 'chdir "/"; chroot "/tmp" or die; chdir ".." for 1..9; print grep { -e } qw(disk lower twin shared cgroup); print "end"'`), "end")
 }
 
 func TestASnapshotLosesNoByteAndARestoreRenewsTheClock(t *testing.T) {

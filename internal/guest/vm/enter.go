@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -28,7 +29,7 @@ func enter() error {
 	if err := link.Receive(order); err != nil {
 		return err
 	}
-	if err := changeRoot(order.GetMounts()); err != nil {
+	if err := changeRoot(order); err != nil {
 		return errors.Join(err, link.Send(&pb.Report{Failure: []byte(err.Error())}))
 	}
 	if err := link.Send(&pb.Report{}); err != nil {
@@ -37,9 +38,9 @@ func enter() error {
 	return guest.Serve()
 }
 
-func changeRoot(shared []*pb.Mount) error {
+func changeRoot(order *pb.Launch) error {
 	mounts := []*pb.Mount{{Source: layout.BinDir, Destination: layout.BinDir}}
-	for _, mount := range shared {
+	for _, mount := range order.GetMounts() {
 		mounts = append(mounts, &pb.Mount{Source: path.Join(sharedDir, mount.GetSource()), Destination: mount.GetDestination(), Writable: mount.GetWritable()})
 	}
 	slices.SortStableFunc(mounts, func(a, b *pb.Mount) int { return cmp.Compare(a.GetDestination(), b.GetDestination()) })
@@ -51,7 +52,7 @@ func changeRoot(shared []*pb.Mount) error {
 		}
 		defer unix.Close(trees[i])
 	}
-	if err := enterFrame(len(shared) > 0); err != nil {
+	if err := enterFrame(order); err != nil {
 		return err
 	}
 	const plain = unix.MS_NOSUID | unix.MS_NODEV | unix.MS_NOEXEC
@@ -71,9 +72,14 @@ func changeRoot(shared []*pb.Mount) error {
 }
 
 // enterFrame leaves nothing in this mount namespace but the frame and the overlay in it. Root can leave a chroot, and finds no more.
-func enterFrame(hasShared bool) error {
+func enterFrame(order *pb.Launch) error {
+	lower := []string{lowerDir}
+	if order.GetImage() {
+		// An image pads long directories with whiteouts, which Linux lists unless the directory is in two layers.
+		lower = append(lower, twinDir)
+	}
 	// Without redirects and copies of metadata alone, the upper directory is all that an archive needs.
-	const layers = "lowerdir=" + lowerDir + ",upperdir=" + upperDir + ",workdir=" + workDir + ",redirect_dir=off,metacopy=off,index=off"
+	layers := "lowerdir=" + strings.Join(lower, ":") + ",upperdir=" + upperDir + ",workdir=" + workDir + ",redirect_dir=off,metacopy=off,index=off"
 	err := errors.Join(mountNew("frame", frameDir, "tmpfs", 0, "mode=755"), mountNew("overlay", frameDir+fence.Root, "overlay", unix.MS_NODEV, layers))
 	if err != nil {
 		return err
@@ -84,8 +90,8 @@ func enterFrame(hasShared bool) error {
 	}
 	defer frame.Close()
 	err = errors.Join(fence.Raise(frame.FD), unix.Mount("", frameDir, "", unix.MS_REMOUNT|unix.MS_RDONLY, ""))
-	outside := []string{"/dev", "/proc", cgroupDir, diskDir, lowerDir}
-	if hasShared {
+	outside := append([]string{"/dev", "/proc", cgroupDir, diskDir}, lower...)
+	if len(order.GetMounts()) > 0 {
 		outside = append(outside, sharedDir)
 	}
 	for _, dir := range outside {

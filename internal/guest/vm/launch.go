@@ -28,7 +28,7 @@ func (m *machine) launch(order *pb.Launch, orders *vmlink.Link) error {
 		return err
 	}
 	if order.GetImage() {
-		err = mountNew("/dev/vdb", lowerDir, "erofs", unix.MS_RDONLY, "")
+		err = errors.Join(mountNew("/dev/vdb", lowerDir, "erofs", unix.MS_RDONLY, ""), mountNew("/dev/vdc", twinDir, "erofs", unix.MS_RDONLY, ""))
 	} else if err = os.Mkdir(lowerDir, 0o755); err == nil {
 		m.base, err = m.files.MountBase(lowerDir)
 	}

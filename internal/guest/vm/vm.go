@@ -26,6 +26,7 @@ const (
 	upperDir  = diskDir + "/upper"
 	workDir   = diskDir + "/work"
 	lowerDir  = "/lower"
+	twinDir   = "/twin"
 	sharedDir = "/shared"
 	frameDir  = "/frame"
 	cgroupDir = "/cgroup"

@@ -178,7 +178,10 @@ func (v *vm) boot() error {
 		put("/vsock", fields{"guest_cid": 3, "uds_path": inside(vmlink.Listener)}),
 	}
 	if v.spec.Image != "" {
-		calls = append(calls, put("/drives/image", fields{"drive_id": "image", "path_on_host": imagePath, "is_root_device": false, "is_read_only": true}))
+		// The guest lays the image over its twin, which Linux must take for another disk.
+		for _, id := range []string{"image", "twin"} {
+			calls = append(calls, put("/drives/"+id, fields{"drive_id": id, "path_on_host": imagePath, "is_root_device": false, "is_read_only": true}))
+		}
 	}
 	if err := v.api.do(append(calls, put("/actions", fields{"action_type": "InstanceStart"}))...); err != nil {
 		return err
