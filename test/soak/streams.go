@@ -68,7 +68,7 @@ func (t *terminal) start(ctx context.Context) error {
 	}
 	t.command, t.sent, t.received = started.ID, 0, 0
 	t.unread.Reset()
-	t.follow.open = func(ctx context.Context) (*client.Stream[client.CommandEvent], error) {
+	t.open = func(ctx context.Context) (*client.Stream[client.CommandEvent], error) {
 		return t.api().Attach(ctx, t.id, t.command, t.received)
 	}
 	_, err = t.line(ctx)
@@ -129,7 +129,7 @@ const watched = "/work"
 
 // await skips to an event about the path, or one that says to look again.
 func (w *watcher) await(ctx context.Context, path string) error {
-	w.follow.open = func(ctx context.Context) (*client.Stream[client.FileEvent], error) {
+	w.open = func(ctx context.Context) (*client.Stream[client.FileEvent], error) {
 		return w.api().Files(w.id, "").Watch(ctx, watched, false)
 	}
 	for {
