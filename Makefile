@@ -35,14 +35,14 @@ test: build
 test-all: build
 	test/services $(MAKE) test
 	$(MAKE) -j2 --output-sync=recurse lane-with-apt lane-without-apt
-	$(MAKE) -o build test-soak demo test-desktop test-examples test-kubernetes
+	$(MAKE) -o build test-rootless test-soak demo test-desktop test-examples test-kubernetes
 
 # These suites mostly wait, so two run at once. Only one may use apt-get, which takes a lock.
 lane-with-apt:
 	$(MAKE) -j1 -o build test-clients test-e2b test-browser test-console test-operations
 
 lane-without-apt:
-	$(MAKE) -j1 -o build test-python test-evals test-robot test-rootless
+	$(MAKE) -j1 -o build test-python test-evals test-robot
 
 test-clients: build
 	test/clients/run
@@ -91,6 +91,7 @@ test-soak: build
 test-release:
 	test/release
 
+# Not beside apt-get: a worker empties its pool when the machine's programs change, and the pool's tests would fail.
 test-rootless: build
 	test/rootless
 
