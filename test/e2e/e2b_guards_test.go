@@ -129,7 +129,11 @@ func TestAVolumeIsMountedNeitherThroughALinkNorInARunWithLabels(t *testing.T) {
 	mounting := func(template, at string) string {
 		return fmt.Sprintf(`{"templateID": %q, "volumeMounts": [{"name": %q, "path": %q}]}`, template, volume, at)
 	}
-	contains(t, admin.post("/sandboxes", mounting(snapshot, "/work/link/v"), http.StatusServiceUnavailable).Message, `"/work/link" a link`)
+	cause := `"/work/link" a link`
+	if onVM() {
+		cause = "/work/link/v: the sandbox has a link on that path"
+	}
+	contains(t, admin.post("/sandboxes", mounting(snapshot, "/work/link/v"), http.StatusServiceUnavailable).Message, cause)
 	mounted, _ := admin.create(mounting(snapshot, "/work/v"))
 	mounted.run("", "touch /work/v/a")
 
