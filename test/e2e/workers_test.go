@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
 	"time"
@@ -129,7 +130,7 @@ func TestAFullDiskLeavesTheSourceRunning(t *testing.T) {
 	talk.until("ready")
 	_, err := b.Pause(ctx, b.ID)
 	refused(t, err, "unavailable")
-	contains(t, err.Error(), "no space")
+	contains(t, strings.ToLower(err.Error()), "no space")
 	talk.send("\n")
 	equal(t, talk.line(), "60000000")
 }
