@@ -45,7 +45,11 @@ func TestAPausedSandboxResumesWithItsMemoryProcessesAndFiles(t *testing.T) {
 
 func TestALifetimeWaitsWhileItsSandboxIsPaused(t *testing.T) {
 	slow(t)
-	b := newBoxOn(t, server(t), client.SandboxRequest{LifetimeSeconds: 8})
+	request := client.SandboxRequest{LifetimeSeconds: 8}
+	if testbed.Emulated {
+		request.LifetimeSeconds = 20 // a start, a pause and a resume would use 8 up
+	}
+	b := newBoxOn(t, server(t), request)
 	b.pause()
 	time.Sleep(time.Until(b.ExpiresAt) + time.Second)
 	b.resume()
