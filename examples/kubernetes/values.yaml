@@ -9,7 +9,7 @@ sandbox:
   ready: 1
   resources:
     requests: {cpu: 200m, memory: 128Mi, ephemeral-storage: 100Mi}
-# These are only put to the API server: nothing here serves an ingress, enforces a NetworkPolicy or has KVM.
+# These are only put to the API server: nothing here serves an ingress or enforces a NetworkPolicy, and no sandbox asks for that pool.
 ingress: {enabled: true, hosts: [writ.example.com]}
 pools:
   firecracker: {substrate: firecracker, ready: 0}

@@ -58,12 +58,12 @@ func (d *demo) refuseOldIdentity(old core.Pod) {
 }
 
 func testW4() {
-	spec := get[core.PodTemplate]("podtemplate/writ-gvisor").Template.Spec
+	spec := get[core.PodTemplate]("podtemplate/writ-" + substrate).Template.Spec
 	spec.Volumes = append(spec.Volumes, core.Volume{Name: "tests", VolumeSource: core.VolumeSource{HostPath: &core.HostPathVolumeSource{Path: os.Getenv("BUILT") + "/tests"}}})
 	container := &spec.Containers[0]
 	container.VolumeMounts = append(container.VolumeMounts, core.VolumeMount{Name: "tests", MountPath: "/tests", ReadOnly: true})
 	container.Command, container.Args = []string{"sh", "-ec", `for test in /tests/*; do "$test" -test.v -test.run ^TestW4; done`}, nil
-	container.Env = []core.EnvVar{{Name: "WRIT_TEST_BIN", Value: "/opt/writ"}, {Name: "TMPDIR", Value: "/data"}}
+	container.Env = append(container.Env, []core.EnvVar{{Name: "WRIT_TEST_BIN", Value: "/opt/writ"}, {Name: "WRIT_TEST_SUBSTRATE", Value: substrate}, {Name: "TMPDIR", Value: "/data"}}...)
 	log, phase := runToItsEnd("w4", map[string]string{"writ/root": ""}, spec)
 	require(phase == core.PodSucceeded && strings.Contains(log, "--- PASS: TestW4AnotherListenerOnTheBridgesPathGetsNothing"), "W4's tests:\n%s", log)
 	fmt.Printf("  ok  %d passed, and %d were skipped\n", strings.Count(log, "\n--- PASS"), strings.Count(log, "\n--- SKIP"))

@@ -32,13 +32,15 @@ func (d *demo) invoice() {
 	must(d.PutPolicy(ctx, "invoices", []byte(policy)))
 	must(d.PutSecret(ctx, "billing", token))
 
-	spare := d.spare()
-	d.sandbox = must(d.CreateSandbox(ctx, client.SandboxRequest{Policy: "invoices"}))
+	spare, pooled := d.spare(), client.SandboxRequest{Policy: "invoices"}
+	check(json.Unmarshal([]byte(get[core.PodTemplate]("podtemplate/writ-" + substrate).Annotations["writ/limits"]), &pooled.Limits))
+	d.sandbox = must(d.CreateSandbox(ctx, pooled))
 	pod := get[core.Pod]("pod/" + d.sandbox.Execution.Worker)
 	claim("the sandbox got the pod that was ready", pod.Name, spare.Name)
 	claim("its route has that pod's UID", d.sandbox.Execution.Pod, string(pod.UID))
 	limits := pod.Spec.Containers[0].Resources.Limits
-	claim("the pod's limits are the sandbox's and Writ's share", limits.Cpu().String()+" "+limits.Memory().String(), "2100m 2240Mi")
+	claim("the pod's limits are the sandbox's and Writ's share", limits.Cpu().String()+" "+limits.Memory().String(), fmt.Sprintf("2100m %dMi", pooled.Limits.MemoryMB+192))
+	claim("it runs under "+substrate, d.sandbox.Execution.Substrate, substrate)
 
 	var request client.StepRequest
 	check(json.Unmarshal(must(os.ReadFile("../invoice/request.json")), &request))

@@ -20,7 +20,10 @@ import (
 // patience only keeps a failure from hanging.
 const patience = 2 * time.Minute
 
-var ctx = context.Background()
+var (
+	ctx       = context.Background()
+	substrate = os.Getenv("SUBSTRATE")
+)
 
 // demo calls one replica, and has the other to kill.
 type demo struct {
